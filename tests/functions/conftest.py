@@ -1,0 +1,33 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import KEY_ID, SECRET
+from harness.functions import Cloud
+
+
+@pytest.fixture
+def cloud(server, tmp_path, unique):
+    """Makes functions, queues and mappings on the shared server, and removes them afterwards."""
+    made = Cloud(server, tmp_path, unique)
+    yield made
+    made.clean_up()
+
+
+@pytest.fixture
+def start_cloud(start_server, tmp_path, unique):
+    """The same on a server of the test's own, which it may restart. Takes more variables for that server."""
+
+    def start(**variables):
+        root_key = {"YUKUE_ACCESS_KEY_ID": KEY_ID, "YUKUE_SECRET_ACCESS_KEY": SECRET}
+        return Cloud(start_server(environment={**root_key, **variables}), tmp_path, unique)
+
+    return start
+
+
+@pytest.fixture
+def background():
+    """Runs a call on another thread and returns its future."""
+    pool = ThreadPoolExecutor(8)
+    yield pool.submit
+    pool.shutdown(wait=False)
