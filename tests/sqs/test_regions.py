@@ -1,0 +1,48 @@
+import pytest
+from sqs.helpers import ACCOUNT, EMPTY, INVALID_VALUE, NO_SUCH_QUEUE, Queue, bodies, redrive_policy, refused
+
+ELSEWHERE = "eu-west-1"
+
+
+@pytest.fixture
+def abroad(connect):
+    return connect(region=ELSEWHERE)
+
+
+def test_the_url_and_the_arn_carry_the_region_of_the_signature(server, abroad, unique):
+    queue = Queue.create(abroad, unique())
+    assert queue.url == f"{server.url}/queue/{ELSEWHERE}/{ACCOUNT}/{queue.name}"
+    assert queue.attributes("QueueArn") == {"QueueArn": f"arn:aws:sqs:{ELSEWHERE}:{ACCOUNT}:{queue.name}"}
+
+
+def test_a_queue_is_unknown_in_other_regions(abroad, queue):
+    assert "QueueUrls" not in abroad.list_queues(QueueNamePrefix=queue.name)
+    with refused(NO_SUCH_QUEUE):
+        abroad.get_queue_url(QueueName=queue.name)
+
+
+def test_one_name_in_two_regions_is_two_queues(abroad, queue):
+    namesake = Queue.create(abroad, queue.name, VisibilityTimeout=5)
+    queue.send("home")
+    assert namesake.counts() == EMPTY
+    namesake.call("delete_queue")
+    assert bodies(queue.receive()) == ["home"]
+
+
+def test_the_region_comes_from_the_url_and_else_from_the_signature(abroad, queue):
+    namesake = Queue.create(abroad, queue.name)
+    abroad.send_message(QueueUrl=queue.url, MessageBody="by url")
+    abroad.send_message(QueueUrl=queue.name, MessageBody="by name")
+    assert (bodies(queue.receive()), bodies(namesake.receive())) == (["by url"], ["by name"])
+
+
+def test_the_region_of_an_arn_wins_over_that_of_the_signature(abroad, create_pair):
+    _, dead = create_pair()
+    abroad.start_message_move_task(SourceArn=dead.arn)
+    assert dead.finished_move()["Status"] == "COMPLETED"
+
+
+def test_a_dead_letter_queue_must_be_in_the_same_region(abroad, queue, unique):
+    foreign = Queue.create(abroad, unique())
+    with refused(INVALID_VALUE):
+        queue.set(RedrivePolicy=redrive_policy(foreign))
