@@ -1,0 +1,39 @@
+use std::{fs, io, path::Path};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde::{Deserialize, Serialize};
+
+const ROOT_KEY_FILE: &str = "root-key.json";
+
+/// Has no `Debug`, so that it can't end up in a log.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credentials {
+    pub key_id: String,
+    pub secret: String,
+    #[serde(skip)]
+    pub token: Option<String>,
+}
+
+impl Credentials {
+    /// The root key that was generated for this data directory.
+    pub fn read_root(data_dir: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(data_dir.join(ROOT_KEY_FILE))?)?)
+    }
+
+    pub fn read_or_generate_root(data_dir: &Path) -> io::Result<Self> {
+        match Self::read_root(data_dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            found => return found,
+        }
+        let mut random = [0; 38];
+        getrandom::fill(&mut random)?;
+        let (id, secret) = random.split_at(8);
+        let key = Self {
+            key_id: format!("YKIA{}", hex::encode_upper(id)),
+            secret: URL_SAFE_NO_PAD.encode(secret),
+            token: None,
+        };
+        store::private_file::write(data_dir, ROOT_KEY_FILE, &serde_json::to_vec(&key)?)?;
+        Ok(key)
+    }
+}

@@ -1,0 +1,67 @@
+//! The canonical request: the one spelling of a request on which client and server must agree.
+
+use http::request::Parts;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use sha2::{Digest, Sha256};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b'/');
+
+pub fn sha256_hex(bytes: &[u8]) -> [u8; 64] {
+    let mut digits = [0; 64];
+    hex::encode_to_slice(Sha256::digest(bytes), &mut digits).expect("32 bytes are 64 digits");
+    digits
+}
+
+pub fn request_hash(request: &Parts, signed_headers: &str, body_hash: &[u8]) -> [u8; 64] {
+    let mut text = Vec::with_capacity(512);
+    text.extend(request.method.as_str().bytes());
+    text.push(b'\n');
+    // The path arrives encoded, and is encoded once more.
+    percent_encode(normalized(request.uri.path()).as_bytes(), RESERVED_IN_PATH)
+        .for_each(|part| text.extend(part.bytes()));
+    text.push(b'\n');
+    text.extend(request.uri.query().map(query).unwrap_or_default().bytes());
+    text.push(b'\n');
+    for name in signed_headers.split(';') {
+        text.extend(name.bytes());
+        text.push(b':');
+        for (n, value) in request.headers.get_all(name).iter().enumerate() {
+            text.extend((n > 0).then_some(b','));
+            for (n, word) in value.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).enumerate()
+            {
+                text.extend((n > 0).then_some(b' '));
+                text.extend_from_slice(word);
+            }
+        }
+        text.push(b'\n');
+    }
+    [b"\n", signed_headers.as_bytes(), b"\n", body_hash].iter().for_each(|part| text.extend_from_slice(part));
+    sha256_hex(&text)
+}
+
+fn normalized(path: &str) -> String {
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => drop(segments.pop()),
+            _ => segments.push(segment),
+        }
+    }
+    let trailing = if path.ends_with('/') && !segments.is_empty() { "/" } else { "" };
+    ["/", &segments.join("/"), trailing].concat()
+}
+
+fn query(raw: &str) -> String {
+    // Byte by byte, so that two different queries never have the same canonical form.
+    let respell = |part: &str| {
+        let decoded = Vec::from_iter(percent_encoding::percent_decode_str(&part.replace('+', " ")));
+        percent_encode(&decoded, RESERVED).to_string()
+    };
+    let pairs = raw.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    let mut pairs = Vec::from_iter(pairs.map(|(name, value)| (respell(name), respell(value))));
+    pairs.retain(|(name, _)| name != "X-Amz-Signature");
+    pairs.sort_unstable();
+    Vec::from_iter(pairs.into_iter().map(|(name, value)| format!("{name}={value}"))).join("&")
+}

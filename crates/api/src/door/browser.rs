@@ -1,0 +1,81 @@
+//! Under `--dev` no key is needed, so a web page in the developer's browser must be kept from driving the server:
+//! directly, or through a DNS name of its own that it points at loopback.
+
+use std::{fmt, net::IpAddr, str::FromStr};
+
+use hyper::{
+    Method, StatusCode, Uri,
+    http::{request::Parts, uri::Authority},
+};
+
+use super::header;
+use crate::protocol::Fault;
+
+/// The address under which clients reach the server, if that is not the one that they send as `Host`.
+#[derive(Clone, Debug)]
+pub struct PublicUrl {
+    base: String,
+    authority: Authority,
+}
+
+impl FromStr for PublicUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let web = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
+        let authority = text.parse().ok().filter(web).and_then(|url| url.into_parts().authority);
+        let authority = authority.ok_or("expected a URL such as http://queue.internal:9324")?;
+        Ok(Self { base: text.trim_end_matches('/').into(), authority })
+    }
+}
+
+impl fmt::Display for PublicUrl {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.base)
+    }
+}
+
+pub fn check(request: &Parts, on_loopback: bool, public: Option<&PublicUrl>) -> Result<(), Fault> {
+    let refuse = |why: &str| Err(Fault::common(StatusCode::FORBIDDEN, "AccessDenied", why));
+    let host = header(request, "host").and_then(|host| host.parse::<Authority>().ok());
+    let is_public = |host: &Authority| public.is_some_and(|url| url.authority.host().eq_ignore_ascii_case(host.host()));
+    if on_loopback
+        && request.headers.contains_key("host")
+        && !host.as_ref().is_some_and(|it| is_loopback(it) || is_public(it))
+    {
+        return refuse(
+            "Under --dev the Host header must be a loopback address. To use another name, pass it as --public-url.",
+        );
+    }
+    let ours = |page: &Authority| host.as_ref() == Some(page) || public.is_some_and(|url| url.authority == *page);
+    if is_cross_site(request, ours) {
+        refuse("Under --dev, requests from other web pages are refused.")
+    } else {
+        Ok(())
+    }
+}
+
+fn is_loopback(authority: &Authority) -> bool {
+    let host = authority.host();
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    let top_level = host.rsplit('.').next().unwrap_or_default();
+    address.is_ok_and(|address| address.to_canonical().is_loopback()) || top_level.eq_ignore_ascii_case("localhost")
+}
+
+fn is_cross_site(request: &Parts, ours: impl Fn(&Authority) -> bool) -> bool {
+    let foreign = |name| {
+        let page = request.headers.get(name).map(|page| Uri::try_from(page.as_bytes()).ok());
+        page.map(|page| !page.is_some_and(|page| page.scheme().is_some() && page.authority().is_some_and(&ours)))
+    };
+    if foreign("origin") == Some(true) {
+        return true;
+    }
+    match header(request, "sec-fetch-site") {
+        Some(site) => !matches!(site, "same-origin" | "none"),
+        // Over plain HTTP, to an address that isn't loopback, a browser marks a GET with nothing but its own name.
+        None => foreign("referer").unwrap_or_else(|| {
+            let from_browser = header(request, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"));
+            from_browser && matches!(request.method, Method::GET | Method::HEAD) && request.uri.query().is_some()
+        }),
+    }
+}

@@ -1,0 +1,104 @@
+//! What every request passes: the browser rules, the size limit and the signature check. Then it goes to its service.
+
+mod body;
+mod browser;
+mod connections;
+mod route;
+
+use std::sync::Arc;
+
+use access::{Caller, Mode, sigv4::Claim};
+use bytes::Bytes;
+use hyper::{
+    Method, Request, StatusCode,
+    body::Incoming,
+    header::HOST,
+    http::{request::Parts, uri::Authority},
+};
+use uuid::Uuid;
+
+use crate::{
+    Api,
+    protocol::{Fault, Reply, plain},
+    sqs, sts,
+};
+pub use browser::PublicUrl;
+pub use connections::serve;
+use route::Service;
+
+/// A request whose sender is known.
+pub struct Call<'a> {
+    pub api: &'a Arc<Api>,
+    pub request: &'a Parts,
+    pub body: Bytes,
+    pub id: Uuid,
+    pub caller: Caller,
+    /// From the signature, or else the server's own.
+    pub region: &'a str,
+}
+
+impl Call<'_> {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        header(self.request, name)
+    }
+
+    /// How the client reaches this server.
+    pub fn base_url(&self) -> String {
+        let host = self.request.headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        match (&self.api.public_url, host) {
+            (Some(public), _) => public.to_string(),
+            (None, Some(host)) => format!("http://{host}"),
+            (None, None) => format!("http://{}", self.api.address),
+        }
+    }
+}
+
+pub fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
+    request.headers.get(name)?.to_str().ok()
+}
+
+async fn answer(api: &Arc<Api>, request: Request<Incoming>) -> Reply {
+    let (request, mut body) = request.into_parts();
+    if request.uri.path() == "/health" && matches!(request.method, Method::GET | Method::HEAD) {
+        return plain(StatusCode::OK, "ok\n");
+    }
+    let (id, claim) = (cluster::new_id(), Claim::of(&request));
+    let service = Service::of(&request, claim.as_ref().ok());
+    let protocol = service.protocol(&request);
+
+    let admitted = async {
+        if let Mode::Dev { on_loopback } = api.access.mode() {
+            browser::check(&request, on_loopback, api.public_url.as_ref())?;
+        }
+        api.access.screen(&claim)?;
+        let body = body::read(&mut body, service.body_limit(&request)).await?;
+        let caller = api.access.authenticate(&claim, &request, &body)?;
+        let region = claim.as_ref().map_or(&*api.region, Claim::region);
+        if !queue::is_region(region) {
+            return Err(Fault::invalid_parameter(format!("'{region}' is not a valid region name.")));
+        }
+        Ok(Call { api, request: &request, body, id, caller, region })
+    };
+    let outcome = match admitted.await {
+        Ok(call) => dispatch(service, call).await,
+        Err(fault) => {
+            Box::pin(body::discard(body)).await;
+            Err(fault)
+        }
+    };
+    let mut reply = outcome.unwrap_or_else(|fault| protocol.fault(&fault, id));
+    let id = id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).parse().expect("a UUID is a header value");
+    reply.headers_mut().insert("x-amzn-requestid", id);
+    reply
+}
+
+/// All but the data path is boxed, as every request's future is as large as the largest.
+async fn dispatch(service: Service<'_>, call: Call<'_>) -> Result<Reply, Fault> {
+    match service {
+        Service::Sqs => sqs::answer(&call).await,
+        Service::Sts => sts::answer(&call),
+        Service::Unnamed if sts::recognizes(&call) => sts::answer(&call),
+        Service::Unnamed => sqs::answer(&call).await,
+        Service::Other(name) => Err(Fault::unsupported(format!("yukue does not implement the service '{name}'."))),
+    }
+}

@@ -1,0 +1,132 @@
+//! An error on its way out, and the errors that all services share.
+
+use access::{Denied, Rejection};
+use hyper::StatusCode;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Protocol, Reply, respond, xml};
+
+/// Messages quote what was sent, which can be megabytes.
+const MAX_MESSAGE_BYTES: usize = 4096;
+const COMMON: &str = "com.amazon.coral.service";
+
+#[derive(Debug)]
+pub struct Fault {
+    pub status: StatusCode,
+    /// The error's name in the Query protocol. SQS's JSON clients show this one too.
+    pub code: &'static str,
+    /// Its name in the JSON protocols.
+    pub shape: &'static str,
+    pub namespace: &'static str,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn common(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, shape: code, namespace: COMMON, message: message.into() }
+    }
+
+    pub fn shaped(self, shape: &'static str) -> Self {
+        Self { shape, ..self }
+    }
+
+    pub fn invalid_parameter(message: impl Into<String>) -> Self {
+        Self::common(StatusCode::BAD_REQUEST, "InvalidParameterValue", message).shaped("InvalidParameterValueException")
+    }
+
+    pub fn missing(message: impl Into<String>) -> Self {
+        Self::common(StatusCode::BAD_REQUEST, "MissingParameter", message).shaped("MissingRequiredParameterException")
+    }
+
+    pub fn malformed(message: impl Into<String>) -> Self {
+        Self::common(StatusCode::BAD_REQUEST, "MalformedInput", message).shaped("SerializationException")
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::common(StatusCode::BAD_REQUEST, "InvalidAction", message).shaped("UnknownOperationException")
+    }
+
+    pub fn unknown_action(action: &str) -> Self {
+        Self::unsupported(format!("The action {action} is not valid for this endpoint."))
+    }
+
+    pub fn too_large(message: impl Into<String>) -> Self {
+        Self::common(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message)
+            .shaped("RequestEntityTooLargeException")
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::common(StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable", message)
+            .shaped("ServiceUnavailableException")
+    }
+
+    pub fn brief_message(&self) -> &str {
+        &self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)]
+    }
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        // serde names a missing member only in its text.
+        let text = error.to_string();
+        match text.strip_prefix("missing field `").and_then(|rest| rest.split_once('`')) {
+            Some((member, _)) => Self::missing(format!("The request must contain the parameter {member}.")),
+            None => Self::malformed(format!("The request is malformed: {text}")),
+        }
+    }
+}
+
+impl From<Rejection> for Fault {
+    fn from(rejection: Rejection) -> Self {
+        let (status, code, shape) = match rejection {
+            Rejection::Unsigned => {
+                (StatusCode::FORBIDDEN, "MissingAuthenticationToken", "MissingAuthenticationTokenException")
+            }
+            Rejection::Incomplete(_) => {
+                (StatusCode::BAD_REQUEST, "IncompleteSignature", "IncompleteSignatureException")
+            }
+            Rejection::UnknownKey => (StatusCode::FORBIDDEN, "InvalidClientTokenId", "UnrecognizedClientException"),
+            Rejection::ExpiredToken => (StatusCode::FORBIDDEN, "ExpiredToken", "ExpiredTokenException"),
+            Rejection::Untimely { .. } => (StatusCode::BAD_REQUEST, "RequestExpired", "RequestExpired"),
+            Rejection::Mismatch => (StatusCode::FORBIDDEN, "SignatureDoesNotMatch", "InvalidSignatureException"),
+        };
+        Self::common(status, code, rejection.to_string()).shaped(shape)
+    }
+}
+
+impl From<Denied> for Fault {
+    fn from(denied: Denied) -> Self {
+        Self::common(StatusCode::FORBIDDEN, "AccessDenied", denied.to_string()).shaped("AccessDeniedException")
+    }
+}
+
+impl Protocol {
+    pub fn fault(self, fault: &Fault, id: Uuid) -> Reply {
+        let (Fault { status, code, shape, namespace, .. }, message) = (fault, fault.brief_message());
+        let party = if status.is_server_error() { "Receiver" } else { "Sender" };
+        let query =
+            || json!({ "Error": { "Type": party, "Code": code, "Message": message, "Detail": null }, "RequestId": id });
+        let (body, header) = match self {
+            Self::Json(_) => {
+                let body = json!({ "__type": format!("{namespace}#{shape}"), "message": message });
+                (
+                    body.to_string(),
+                    self.is_query_compatible().then(|| ("x-amzn-query-error", format!("{code};{party}"))),
+                )
+            }
+            Self::Query(dialect) => (xml::document("ErrorResponse", dialect.namespace, &query()), None),
+            Self::QueryAsJson(_) => (query().to_string(), None),
+        };
+        let mut reply = respond(*status, self.content_type(), body);
+        if let Some((name, value)) = header {
+            reply.headers_mut().insert(name, value.parse().expect("codes are plain words"));
+        }
+        reply
+    }
+
+    /// The services that moved from Query to JSON all moved to version 1.0.
+    fn is_query_compatible(self) -> bool {
+        self.content_type().ends_with("1.0")
+    }
+}

@@ -1,0 +1,107 @@
+//! AWS's wire formats. Inputs and outputs are plain serde types with AWS's member names. JSON is read and written
+//! directly; a Query form becomes the same JSON on the way in, and JSON becomes XML on the way out.
+
+mod fault;
+mod form;
+mod xml;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::{
+    Response, StatusCode,
+    header::{CONTENT_TYPE, HeaderValue},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+pub use fault::Fault;
+pub use form::Form;
+
+pub type Reply = Response<Full<Bytes>>;
+
+#[derive(Clone, Copy)]
+pub enum Protocol {
+    /// AWS JSON, with its content type.
+    Json(&'static str),
+    Query(&'static Dialect),
+    /// Query with `Accept: application/json`: JSON in the shape of the XML.
+    QueryAsJson(&'static Dialect),
+}
+
+/// How one service spells its members in the Query protocol.
+pub struct Dialect {
+    pub namespace: &'static str,
+    pub integers: &'static [&'static str],
+    /// Each list's member name, and the name under which its items are flattened. `{}` stands for the operation.
+    pub lists: &'static [(&'static str, &'static str)],
+    pub output_lists: &'static [(&'static str, &'static str)],
+    /// The same for maps, and what an entry's key is called.
+    pub maps: &'static [(&'static str, &'static str, &'static str)],
+}
+
+impl Protocol {
+    /// `None` is for an operation without output.
+    pub fn reply(self, operation: &str, output: Option<&impl Serialize>, size_hint: usize, id: Uuid) -> Reply {
+        let (Self::Query(dialect) | Self::QueryAsJson(dialect)) = self else {
+            let mut body = Vec::with_capacity(size_hint);
+            match output {
+                Some(output) => serde_json::to_writer(&mut body, output).expect("an output is plain data"),
+                None => body.extend(b"{}"),
+            }
+            return respond(StatusCode::OK, self.content_type(), body);
+        };
+        let as_json = matches!(self, Self::QueryAsJson(_));
+        let result = output
+            .map(|output| (format!("{operation}Result"), xml::flatten(json!(output), dialect, operation, as_json)));
+        let metadata = ("ResponseMetadata".into(), json!({ "RequestId": id }));
+        let (root, content) =
+            (format!("{operation}Response"), Value::Object(result.into_iter().chain([metadata]).collect()));
+        let body = if as_json {
+            json!({ root: content }).to_string()
+        } else {
+            xml::document(&root, dialect.namespace, &content)
+        };
+        respond(StatusCode::OK, self.content_type(), body)
+    }
+
+    fn content_type(self) -> &'static str {
+        match self {
+            Self::Json(content_type) => content_type,
+            Self::Query(_) => "text/xml",
+            Self::QueryAsJson(_) => "application/json",
+        }
+    }
+}
+
+/// An empty body counts as no members.
+pub fn from_json<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Fault> {
+    match body.trim_ascii_start() {
+        [] => Ok(serde_json::from_slice(b"{}")?),
+        // serde would also take a list, as the members in order.
+        object @ [b'{', ..] => Ok(serde_json::from_slice(object)?),
+        _ => Err(Fault::malformed("The request body must be a JSON object.")),
+    }
+}
+
+pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Response::new(Full::new(body.into()));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+}
+
+pub fn plain(status: StatusCode, text: &'static str) -> Reply {
+    respond(status, "text/plain; charset=utf-8", text)
+}
+
+/// Leaves out an object's members that are null.
+pub fn compact(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+    object
+}
+
+/// Null in place of an empty list or map, which AWS mostly leaves out.
+pub fn filled(collection: Value) -> Value {
+    if collection == json!([]) || collection == json!({}) { Value::Null } else { collection }
+}

@@ -1,0 +1,64 @@
+//! The one place where a refusal gets its AWS code.
+
+use hyper::StatusCode;
+use queue::Refusal;
+
+use crate::protocol::Fault;
+
+const NO_SUCH_QUEUE: &str = "AWS.SimpleQueueService.NonExistentQueue";
+
+/// A shape whose Query code is its name behind the service's prefix.
+macro_rules! prefixed {
+    ($shape:literal) => {
+        (StatusCode::BAD_REQUEST, concat!("AWS.SimpleQueueService.", $shape), $shape)
+    };
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        use Refusal::*;
+        let (message, plain) = (refusal.to_string(), |status, shape| (status, shape, shape));
+        let (status, code, shape) = match refusal {
+            Value { .. } | Invalid(_) | TooLarge(_) | EntryTooLarge(_) | ExpiredHandle(_) => {
+                return Self::invalid_parameter(message);
+            }
+            Missing(_) => return Self::missing(message),
+            NoSuchQueue => (StatusCode::BAD_REQUEST, NO_SUCH_QUEUE, "QueueDoesNotExist"),
+            ExistsWithOtherAttribute(_) | ExistsWithOtherTags => {
+                (StatusCode::BAD_REQUEST, "QueueAlreadyExists", "QueueNameExists")
+            }
+            UnknownAttribute(_) | TwoEncryptions => plain(StatusCode::BAD_REQUEST, "InvalidAttributeName"),
+            AttributeValue(_) | TypeChange => plain(StatusCode::BAD_REQUEST, "InvalidAttributeValue"),
+            OverLimit(_) => plain(StatusCode::FORBIDDEN, "OverLimit"),
+            Character(_) => plain(StatusCode::BAD_REQUEST, "InvalidMessageContents"),
+            BadHandle(_) | EntryExpiredHandle => plain(StatusCode::NOT_FOUND, "ReceiptHandleIsInvalid"),
+            NoSuchResource(_) | NoSuchTask | TaskNotRunning => {
+                plain(StatusCode::NOT_FOUND, "ResourceNotFoundException")
+            }
+            EmptyBatch(_) => prefixed!("EmptyBatchRequest"),
+            TooManyEntries(_) => prefixed!("TooManyEntriesInBatchRequest"),
+            BadEntryId => prefixed!("InvalidBatchEntryId"),
+            RepeatedEntryId(_) => prefixed!("BatchEntryIdsNotDistinct"),
+            BatchTooLong(_) => prefixed!("BatchRequestTooLong"),
+            TaskRunning => prefixed!("UnsupportedOperation"),
+        };
+        Self { status, code, shape, namespace: "com.amazonaws.sqs", message }
+    }
+}
+
+impl From<broker::Error> for Fault {
+    fn from(error: broker::Error) -> Self {
+        match error {
+            broker::Error::Refused(refusal) => refusal.into(),
+            broker::Error::Denied(denied) => denied.into(),
+            broker::Error::Unavailable(_) => Self::unavailable(error.to_string()),
+        }
+    }
+}
+
+pub fn in_query_words(mut fault: Fault) -> Fault {
+    if fault.code == NO_SUCH_QUEUE {
+        fault.message = "The specified queue does not exist for this wsdl version.".into();
+    }
+    fault
+}

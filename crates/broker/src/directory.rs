@@ -1,0 +1,62 @@
+//! Which queues exist, for the questions that span shards. The shards hold the truth: each one alone writes its own
+//! queues' listings, after its commit and before it replies, and checks them all when it loads.
+
+use std::sync::Arc;
+
+use cluster::{Node, Table};
+use queue::{Definition, QueueName};
+use serde::{Deserialize, Serialize};
+use store::StoreError;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub name: QueueName,
+    pub dead_letter_target: Option<QueueName>,
+}
+
+impl Listing {
+    /// An inbox has none.
+    pub fn of(Definition { name, settings, .. }: &Definition) -> Option<Self> {
+        let dead_letter_target = settings.redrive.as_ref().map(|policy| policy.target.clone());
+        (!name.is_inbox()).then(|| Self { name: name.clone(), dead_letter_target })
+    }
+}
+
+pub struct Directory(Table<Listing>);
+
+impl Directory {
+    pub async fn open(node: &Node) -> Result<Self, StoreError> {
+        Table::open(&node.store, "queues").await.map(Self)
+    }
+
+    pub fn exists(&self, name: &QueueName) -> bool {
+        self.0.get(&name.to_string()).is_some()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Listing>> {
+        self.0.list("")
+    }
+
+    /// By name.
+    pub fn starting_with(&self, region: &str, prefix: &str) -> Vec<QueueName> {
+        self.0.list(&format!("{region}/{prefix}")).iter().map(|listing| listing.name.clone()).collect()
+    }
+
+    /// The queues whose dead letters go to `target`, by name.
+    pub fn sources_of(&self, target: &QueueName) -> Vec<QueueName> {
+        let region = self.0.list(&format!("{}/", target.region()));
+        let sources = region.iter().filter(|listing| listing.dead_letter_target.as_ref() == Some(target));
+        sources.map(|listing| listing.name.clone()).collect()
+    }
+
+    pub async fn publish(&self, changes: Vec<(QueueName, Option<Listing>)>) -> Result<(), StoreError> {
+        for (name, listing) in changes {
+            let publish = |row: &mut Option<Listing>| {
+                *row = listing;
+                Ok::<_, StoreError>(())
+            };
+            self.0.update(&name.to_string(), publish).await?;
+        }
+        Ok(())
+    }
+}

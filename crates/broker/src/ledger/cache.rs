@@ -1,0 +1,42 @@
+//! Keeps the bytes of the packs that were written or read last.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bytes::Bytes;
+use tokio::sync::OnceCell;
+
+const CAPACITY_BYTES: usize = 8 << 20;
+/// What an entry costs beside its bytes.
+const OVERHEAD_BYTES: usize = 200;
+
+/// A pack's bytes. Empty while the pack is being filled, or until the first of its readers has fetched it.
+pub type Content = Arc<OnceCell<Bytes>>;
+
+pub type Slot = u64;
+
+#[derive(Default)]
+pub struct Cache {
+    /// Oldest first.
+    entries: BTreeMap<Slot, (Content, usize)>,
+    last_slot: Slot,
+    bytes: usize,
+}
+
+impl Cache {
+    pub fn keep(&mut self, content: Content, size: u32) -> Slot {
+        let cost = size as usize + OVERHEAD_BYTES;
+        self.bytes += cost;
+        while self.bytes > CAPACITY_BYTES
+            && let Some((_, (_, freed))) = self.entries.pop_first()
+        {
+            self.bytes -= freed;
+        }
+        self.last_slot += 1;
+        self.entries.insert(self.last_slot, (content, cost));
+        self.last_slot
+    }
+
+    pub fn forget(&mut self, slot: Slot) {
+        self.bytes -= self.entries.remove(&slot).map_or(0, |(_, cost)| cost);
+    }
+}

@@ -1,0 +1,75 @@
+//! Builds a shard's memory from its records. No message body is read.
+
+use std::sync::Arc;
+
+use cluster::Node;
+use queue::{Position, Remembered};
+use store::{Lease, PackId, ShardId, StoreError};
+
+use super::{
+    Ledger,
+    packs::is_sparse,
+    records::{self, Kind, PackState},
+};
+
+const PAGE_RECORDS: usize = 1024;
+
+impl Ledger {
+    pub async fn load(shard: ShardId, node: Arc<Node>, lease: &dyn Lease) -> Result<Self, StoreError> {
+        let (queues, ids, timers, changes, deleted) = Default::default();
+        let mut ledger = Self { shard, node, queues, ids, timers, changes, deleted };
+        for kind in [Kind::Counters, Kind::Queue, Kind::PackState, Kind::Deduplication] {
+            let mut keys = kind.keys();
+            loop {
+                let page = lease.scan(keys.clone(), PAGE_RECORDS).await?;
+                page.iter().try_for_each(|(key, record)| ledger.restore(kind, *key as u64, record))?;
+                let Some((last, _)) = page.get(PAGE_RECORDS - 1) else { break };
+                keys.start = last + 1;
+            }
+        }
+        let now = ledger.time();
+        ledger.queues.values_mut().for_each(|running| running.queue.resume(now));
+        let mut ids = Vec::from_iter(ledger.queues.keys().copied());
+        ids.sort_unstable();
+        ids.into_iter().for_each(|id| ledger.on_id(id, now, |_, _| ()).unwrap_or_default());
+        Ok(ledger)
+    }
+
+    fn restore(&mut self, kind: Kind, number: u64, record: &[u8]) -> Result<(), StoreError> {
+        match kind {
+            Kind::Counters => {
+                self.changes.counters = records::decode(record)?;
+                self.node.clock.observe(self.changes.counters.time);
+            }
+            Kind::Queue => self.insert(records::decode_definition(record)?),
+            Kind::PackState => self.restore_pack(number, records::decode(record)?),
+            Kind::Deduplication => {
+                let (ids, now): (Vec<Remembered>, _) = (records::decode(record)?, self.time());
+                self.changes.deduplication_records.extend(ids.last().map(|last| (last.until, number)));
+                for id in ids {
+                    self.queues.entry(id.first.queue).and_modify(|running| running.queue.restore_id(id, now));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn restore_pack(&mut self, pack: PackId, (size, states): PackState) {
+        let (listed, mut alive, mut alive_bytes) = (states.len(), Vec::new(), 0);
+        for state in states {
+            let (queue, stored) = (state.queue, state.into_stored(pack));
+            let (position, length) = (Position { queue, seq: stored.seq }, stored.place.length);
+            let ticket = stored.departure.as_ref().map(|departure| departure.ticket);
+            // The messages of a queue that was purged or deleted may not all have been swept.
+            if self.queues.get_mut(&queue).is_some_and(|running| running.queue.restore(stored)) {
+                self.changes.outbox.extend(ticket.map(|ticket| (ticket, position)));
+                alive.push(position);
+                alive_bytes += length;
+            }
+        }
+        if alive.is_empty() || alive.len() < listed || is_sparse(size, alive_bytes) {
+            self.changes.packs.touch(pack);
+        }
+        self.changes.packs.restore(pack, size, alive.into_iter());
+    }
+}

@@ -1,0 +1,185 @@
+//! The stored format of a shard. Any change to what this file writes needs a new [`store::FORMAT`] and a migration,
+//! except a new variant at the end of an enum.
+//!
+//! Every record, and every message in a pack, ends with a CRC-32 of the bytes before it.
+
+use std::{borrow::Cow, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use queue::{
+    Attribute, Definition, Delivery, Departure, Digest, Message, Place, QueueId, QueueName, Seq, Stored, Ticket,
+    Timestamp, Value,
+};
+use serde::{Deserialize, Serialize};
+use store::{Key, PackId, StoreError};
+use uuid::Uuid;
+
+/// The top byte of a key. The rest is a number within the kind.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// One [`Counters`].
+    Counters = 0,
+    /// A [`Definition`] as JSON, by queue id.
+    Queue = 1,
+    /// The [`State`] of each live message in a pack, by pack id.
+    PackState = 2,
+    /// The deduplication ids of one commit.
+    Deduplication = 3,
+}
+
+impl Kind {
+    pub fn key(self, number: u64) -> Key {
+        (self as Key) << 120 | Key::from(number)
+    }
+
+    pub fn keys(self) -> Range<Key> {
+        self.key(0)..self.key(0) + (1 << 120)
+    }
+}
+
+/// Rewritten by every commit.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Counters {
+    /// So that the clock is never behind what was stored.
+    pub time: Timestamp,
+    pub last_queue: u64,
+    pub last_pack: PackId,
+    pub last_ticket: Ticket,
+    pub last_deduplication: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct State<'a> {
+    pub queue: QueueId,
+    seq: Seq,
+    offset: u32,
+    length: u32,
+    enqueued_at: Timestamp,
+    delay_secs: u16,
+    group: Option<&'a str>,
+    delivery: Option<Delivery>,
+    departure: Option<Departure>,
+}
+
+/// A pack's size, and its live messages.
+pub type PackState<'a> = (u32, Vec<State<'a>>);
+
+impl<'a> State<'a> {
+    pub fn new(queue: QueueId, stored: Stored<'a>) -> Self {
+        let Stored { seq, place: Place { offset, length, .. }, enqueued_at, delay_secs, group, delivery, departure } =
+            stored;
+        Self { queue, seq, offset, length, enqueued_at, delay_secs, group, delivery, departure }
+    }
+
+    pub fn into_stored(self, pack: PackId) -> Stored<'a> {
+        let Self { seq, offset, length, enqueued_at, delay_secs, group, delivery, departure, .. } = self;
+        Stored { seq, place: Place { pack, offset, length }, enqueued_at, delay_secs, group, delivery, departure }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Content<'a> {
+    id: Uuid,
+    sent_at: Timestamp,
+    sender: &'a str,
+    body_digest: Digest,
+    body: &'a str,
+    extras: Vec<Extra<'a>>,
+}
+
+/// What only some messages have.
+#[derive(Serialize, Deserialize)]
+enum Extra<'a> {
+    TextAttribute(&'a str, &'a str, &'a str),
+    BinaryAttribute(&'a str, &'a str, &'a [u8]),
+    TraceHeader(&'a str),
+    Group(&'a str),
+    DeduplicationId(&'a str),
+    DeadLetterSource(Cow<'a, QueueName>),
+}
+
+pub fn encode_message(message: &Message, buffer: Vec<u8>) -> Vec<u8> {
+    let attributes = message.attributes.iter().map(|Attribute { name, data_type, value }| match value {
+        Value::Text(text) => Extra::TextAttribute(name, data_type, text),
+        Value::Binary(bytes) => Extra::BinaryAttribute(name, data_type, bytes),
+    });
+    let others = [
+        message.trace_header.as_deref().map(Extra::TraceHeader),
+        message.group.as_deref().map(Extra::Group),
+        message.deduplication_id.as_deref().map(Extra::DeduplicationId),
+        message.dead_letter_source.as_ref().map(|source| Extra::DeadLetterSource(Cow::Borrowed(source))),
+    ];
+    let Message { id, sent_at, body_digest, ref sender, ref body, .. } = *message;
+    let extras = attributes.chain(others.into_iter().flatten()).collect();
+    encode_into(&Content { id, sent_at, sender, body_digest, body, extras }, buffer)
+}
+
+pub fn decode_message(record: &[u8]) -> Result<Message, StoreError> {
+    let Content { id, sent_at, sender, body_digest, body, extras } = decode(record)?;
+    let (attributes, trace_header, group, deduplication_id, dead_letter_source) = Default::default();
+    let (sender, body) = (Arc::from(sender), body.to_owned());
+    let mut message = Message {
+        id,
+        sent_at,
+        sender,
+        body,
+        body_digest,
+        attributes,
+        trace_header,
+        group,
+        deduplication_id,
+        dead_letter_source,
+    };
+    let attribute =
+        |name: &str, data_type: &str, value| Attribute { name: name.into(), data_type: data_type.into(), value };
+    for extra in extras {
+        match extra {
+            Extra::TextAttribute(name, kind, text) => {
+                message.attributes.push(attribute(name, kind, Value::Text(text.into())))
+            }
+            Extra::BinaryAttribute(name, kind, bytes) => {
+                message.attributes.push(attribute(name, kind, Value::Binary(bytes.into())))
+            }
+            Extra::TraceHeader(header) => message.trace_header = Some(header.into()),
+            Extra::Group(group) => message.group = Some(group.into()),
+            Extra::DeduplicationId(id) => message.deduplication_id = Some(id.into()),
+            Extra::DeadLetterSource(source) => message.dead_letter_source = Some(source.into_owned()),
+        }
+    }
+    Ok(message)
+}
+
+/// JSON, so that a field with a default can be added to a definition within one format.
+pub fn encode_definition(definition: &Definition) -> Bytes {
+    sealed(serde_json::to_vec(definition).expect("a definition is plain data")).into()
+}
+
+pub fn decode_definition(record: &[u8]) -> Result<Definition, StoreError> {
+    serde_json::from_slice(unsealed(record)?)
+        .map_err(|error| StoreError::Damaged(format!("a queue's definition: {error}")))
+}
+
+pub fn encode(record: &impl Serialize) -> Bytes {
+    encode_into(record, Vec::with_capacity(256)).into()
+}
+
+fn encode_into(record: &impl Serialize, mut buffer: Vec<u8>) -> Vec<u8> {
+    buffer.clear();
+    sealed(postcard::to_io(record, buffer).expect("a record is plain data"))
+}
+
+pub fn decode<'a, T: Deserialize<'a>>(record: &'a [u8]) -> Result<T, StoreError> {
+    postcard::from_bytes(unsealed(record)?).map_err(|error| StoreError::Damaged(error.to_string()))
+}
+
+fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+fn unsealed(record: &[u8]) -> Result<&[u8], StoreError> {
+    match record.split_last_chunk() {
+        Some((bytes, checksum)) if crc32fast::hash(bytes).to_le_bytes() == *checksum => Ok(bytes),
+        _ => Err(StoreError::Damaged("a record fails its checksum".into())),
+    }
+}

@@ -1,0 +1,116 @@
+//! Group commit: one commit is in flight while the next is gathered.
+//!
+//! After a commit that failed, memory is ahead of the store by an unknown amount. So it is thrown away and loaded again.
+
+use std::{sync::Arc, time::Duration};
+
+use store::{Lease, StoreError};
+use tokio::sync::SetOnce;
+
+use super::{Open, Shard};
+use crate::ledger::{Commit, Ledger};
+
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LAST_RETRY: Duration = Duration::from_secs(2);
+
+type Outcome = Result<(), StoreError>;
+
+/// A commit, for those who wait for it.
+#[derive(Clone)]
+pub struct Pending(Arc<SetOnce<Outcome>>);
+
+/// A commit, for the one who makes it. Dropped unkept, it fails.
+#[derive(Default)]
+pub struct Promise(Arc<SetOnce<Outcome>>);
+
+impl Pending {
+    pub async fn durable(&self) -> Outcome {
+        self.0.wait().await.clone()
+    }
+}
+
+impl Promise {
+    pub fn pending(&self) -> Pending {
+        Pending(self.0.clone())
+    }
+
+    fn settle(&self, outcome: Outcome) {
+        let _ = self.0.set(outcome);
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        if !self.0.initialized() {
+            self.settle(Err(StoreError::Failed("the commit was abandoned".into())));
+        }
+    }
+}
+
+impl Shard {
+    pub async fn load(&self) -> Outcome {
+        let lease = self.node.store.acquire(self.id).await?;
+        let ledger = Ledger::load(self.id, self.node.clone(), &*lease).await?;
+
+        let stale = |name: &_| self.node.shard_of(name) == self.id && !ledger.has(name);
+        let gone =
+            self.directory.all().into_iter().filter(|listing| stale(&listing.name)).map(|it| (it.name.clone(), None));
+        let listings = gone.chain(ledger.listings().map(|listing| (listing.name.clone(), Some(listing)))).collect();
+        self.directory.publish(listings).await?;
+
+        let previous = Pending(Arc::new(SetOnce::new_with(Some(Ok(())))));
+        *self.state.lock() = Ok(Open { ledger, lease, gathering: Promise::default(), previous });
+        for task in [&self.wake_committer, &self.wake_courier, &self.wake_timer, &self.wake_repacker] {
+            task.notify_one();
+        }
+        Ok(())
+    }
+
+    pub(super) async fn keep_committing(self: Arc<Self>) {
+        let mut pause = Duration::ZERO;
+        loop {
+            // Lets the requests that are ready to run join this commit.
+            tokio::task::yield_now().await;
+            let mut outcome = match self.next_commit() {
+                Ok(Some((commit, lease, promise))) => {
+                    let outcome = self.write(commit, &*lease).await;
+                    promise.settle(outcome.clone());
+                    outcome.inspect(|()| pause = Duration::ZERO)
+                }
+                Ok(None) => {
+                    self.wake_committer.notified().await;
+                    continue;
+                }
+                Err(error) => Err(error),
+            };
+            while let Err(error) = outcome {
+                tracing::error!("shard {} is reloading, because {error}", self.id);
+                let discarded = std::mem::replace(&mut *self.state.lock(), Err(error.clone()));
+                discarded.into_iter().for_each(|open| open.gathering.settle(Err(error.clone())));
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).clamp(FIRST_RETRY, LAST_RETRY);
+                outcome = self.load().await;
+            }
+        }
+    }
+
+    fn next_commit(&self) -> Result<Option<(Commit, Arc<dyn Lease>, Promise)>, StoreError> {
+        let mut state = self.state.lock();
+        let open = state.as_mut().map_err(|error| error.clone())?;
+        if !open.ledger.has_changes() {
+            return Ok(None);
+        }
+        let (repack, now) = (open.ledger.next_repack(), open.ledger.time());
+        let commit = open.ledger.take_commit(now);
+        if open.ledger.next_repack() != repack {
+            self.wake_repacker.notify_one();
+        }
+        open.previous = open.gathering.pending();
+        Ok(Some((commit, open.lease.clone(), std::mem::take(&mut open.gathering))))
+    }
+
+    async fn write(&self, Commit { batch, listings }: Commit, lease: &dyn Lease) -> Outcome {
+        lease.commit(batch).await?;
+        self.directory.publish(listings).await
+    }
+}

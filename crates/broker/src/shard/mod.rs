@@ -1,0 +1,171 @@
+//! A shard at work. A call decides under the shard's lock, in memory, and then waits for the commit that covers all
+//! that it saw. Four tasks do the rest: `committer`, `courier`, and the timer and repacker in `upkeep`.
+
+mod committer;
+mod courier;
+mod upkeep;
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use cluster::Node;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use queue::{Message, Place, Position, QueueName, Refusal, Ticket, Timestamp};
+use store::{Lease, PackId, ShardId, StoreError};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+};
+
+use crate::{
+    Result,
+    directory::Directory,
+    ledger::{self, Content, Ledger},
+};
+pub use committer::Pending;
+use committer::Promise;
+
+#[derive(Clone)]
+pub struct Shards(Arc<[Arc<Shard>]>);
+
+pub struct Shard {
+    id: ShardId,
+    node: Arc<Node>,
+    directory: Arc<Directory>,
+    /// While the shard is being loaded anew, the reason.
+    state: Mutex<Result<Open, StoreError>>,
+    wake_committer: Notify,
+    wake_courier: Notify,
+    wake_timer: Notify,
+    wake_repacker: Notify,
+    /// Every move up to this ticket is over.
+    settled: watch::Sender<Ticket>,
+}
+
+struct Open {
+    ledger: Ledger,
+    lease: Arc<dyn Lease>,
+    /// The commit that the ledger's changes will go into.
+    gathering: Promise,
+    /// The commit before that, which may still be in flight.
+    previous: Pending,
+}
+
+impl Shards {
+    pub fn new(node: &Arc<Node>, directory: &Arc<Directory>) -> Self {
+        let shard = |id| {
+            let (wake_committer, wake_courier, wake_timer, wake_repacker, settled) = Default::default();
+            let (node, directory) = (node.clone(), directory.clone());
+            let state = Mutex::new(Err(StoreError::Failed("it is not loaded yet".into())));
+            Arc::new(Shard {
+                id,
+                node,
+                directory,
+                state,
+                wake_committer,
+                wake_courier,
+                wake_timer,
+                wake_repacker,
+                settled,
+            })
+        };
+        Self((0..node.store.shard_count()).map(shard).collect())
+    }
+
+    pub fn of(&self, queue: &QueueName) -> &Arc<Shard> {
+        &self.0[usize::from(self.0[0].node.shard_of(queue))]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Shard>> {
+        self.0.iter()
+    }
+}
+
+impl Shard {
+    pub fn spawn_tasks(self: &Arc<Self>, shards: &Shards, tasks: &mut JoinSet<()>) {
+        tasks.spawn(vital(self.clone().keep_committing()));
+        tasks.spawn(vital(self.clone().keep_carrying(shards.clone())));
+        tasks.spawn(vital(self.clone().keep_time()));
+        tasks.spawn(vital(self.clone().keep_repacking()));
+    }
+
+    /// Decides in memory. Nobody outside the shard may learn the result before `Pending` says that it is durable. That
+    /// holds for reads and refusals too, since they can depend on changes that a crash would undo.
+    pub fn decide<T>(&self, decide: impl FnOnce(&mut Ledger, Timestamp) -> T) -> Result<(T, Pending), StoreError> {
+        let mut state = self.state.lock();
+        let Open { ledger, gathering, previous, .. } = state.as_mut().map_err(|error| error.clone())?;
+        let (deadline, now) = (ledger.next_deadline(), ledger.time());
+        let Ok(result) = catch_unwind(AssertUnwindSafe(|| decide(ledger, now))) else {
+            // A half-made change must never reach the store.
+            let bug = StoreError::Failed("a call hit a bug in yukue".into());
+            *state = Err(bug.clone());
+            self.wake_committer.notify_one();
+            return Err(bug);
+        };
+        if ledger.next_deadline() != deadline {
+            self.wake_timer.notify_one();
+        }
+        if ledger.has_departures() {
+            self.wake_courier.notify_one();
+        }
+        if !ledger.has_changes() {
+            return Ok((result, previous.clone()));
+        }
+        self.wake_committer.notify_one();
+        Ok((result, gathering.pending()))
+    }
+
+    pub async fn run<T>(&self, decide: impl FnOnce(&mut Ledger, Timestamp) -> Result<T, Refusal>) -> Result<T> {
+        let (result, pending) = self.decide(decide)?;
+        pending.durable().await?;
+        Ok(result?)
+    }
+
+    /// Reads a message whose commit is durable. A damaged one is reported and dropped, and gives `None`.
+    pub async fn read(
+        &self,
+        position: Position,
+        place: Place,
+        content: &Content,
+    ) -> Result<Option<Message>, StoreError> {
+        match ledger::decode_message(ledger::slice(self.fetch(place.pack, content).await?, place)) {
+            Ok(message) => Ok(Some(message)),
+            Err(error) => {
+                self.decide(|ledger, now| {
+                    ledger.on_id(position.queue, now, |queue, cx| {
+                        tracing::error!("dropped a message of queue {}: {error}", queue.definition().name);
+                        queue.remove(cx, position.seq);
+                    })
+                })?;
+                Ok(None)
+            }
+        }
+    }
+
+    async fn fetch<'a>(&self, pack: PackId, content: &'a Content) -> Result<&'a Bytes, StoreError> {
+        let fetch = async || {
+            let lease = self.state.lock().as_ref().map(|open| open.lease.clone()).map_err(Clone::clone)?;
+            lease.read(pack).await?.ok_or_else(|| StoreError::Damaged(format!("pack {pack} is missing")))
+        };
+        match content.get() {
+            Some(bytes) => Ok(bytes),
+            None => Box::pin(content.get_or_try_init(fetch)).await,
+        }
+    }
+
+    /// Waits until the moves up to `ticket` are over.
+    pub async fn moved(&self, ticket: Ticket) {
+        let _ = self.settled.subscribe().wait_for(|&settled| settled >= ticket).await;
+    }
+}
+
+/// A shard that had lost one of its tasks would hang its callers, so a bug in one stops the process.
+async fn vital(task: impl Future<Output = ()>) {
+    if AssertUnwindSafe(task).catch_unwind().await.is_err() {
+        std::process::abort();
+    }
+}

@@ -1,0 +1,56 @@
+//! The work that time brings. Both tasks sleep until their next deadline, or until they are told that it has changed.
+
+use std::sync::Arc;
+
+use queue::Timestamp;
+use store::StoreError;
+use tokio::sync::Notify;
+
+use super::Shard;
+
+/// So many sparse packs become part of one new pack.
+const PACKS_PER_ROUND: usize = 16;
+
+impl Shard {
+    pub(super) async fn keep_time(self: Arc<Self>) {
+        loop {
+            let ticked = self.decide(|ledger, now| {
+                ledger.tick(now);
+                ledger.next_deadline()
+            });
+            self.sleep(ticked.ok().and_then(|(deadline, _)| deadline), &self.wake_timer).await;
+        }
+    }
+
+    /// Frees the packs that a few stuck messages would otherwise hold for days.
+    pub(super) async fn keep_repacking(self: Arc<Self>) {
+        loop {
+            let next = self.repack_round().await;
+            self.sleep(next.ok().flatten(), &self.wake_repacker).await;
+        }
+    }
+
+    async fn repack_round(&self) -> Result<Option<Timestamp>, StoreError> {
+        let (sparse, pending) = self.decide(|ledger, now| {
+            Vec::from_iter(std::iter::from_fn(|| ledger.take_sparse(now)).take(PACKS_PER_ROUND))
+        })?;
+        pending.durable().await?;
+        let mut fetched = Vec::new();
+        for (pack, content) in &sparse {
+            fetched.push((*pack, self.fetch(*pack, content).await?));
+        }
+        let (next, pending) = self.decide(|ledger, _| {
+            fetched.into_iter().for_each(|(pack, bytes)| ledger.repack(pack, bytes));
+            ledger.next_repack()
+        })?;
+        pending.durable().await.map(|()| next)
+    }
+
+    async fn sleep(&self, deadline: Option<Timestamp>, wake: &Notify) {
+        tokio::select! {
+            biased;
+            () = wake.notified() => {}
+            () = self.node.clock.sleep_until(deadline) => tokio::task::yield_now().await,
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The broker on a faulty store and on virtual time.
+
+mod model;
+mod oracle;
+mod rig;
+mod scenarios;

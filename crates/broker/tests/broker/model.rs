@@ -1,0 +1,287 @@
+//! Random commands, failed and doubtful commits, and crashes in the middle of anything. Every reply is checked against
+//! the [`Oracle`], and every few steps a copy of the store is opened and drained: each accepted message must be there
+//! exactly once.
+//!
+//! `YUKUE_SEEDS=1000..5000 cargo test --release -p yukue-broker model` runs other seeds.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use queue::{Counts, Draft, Receive, Refusal, TaskStatus, Timestamp, limits::*};
+use store::faulty::Fate;
+use tokio::time::sleep;
+use yukue_broker::{Error, Received};
+
+use crate::{
+    oracle::{Known, Life, Oracle, serial},
+    rig::{Rig, attributes, name, redrive_policy, secs},
+};
+
+pub const MAX_RECEIVE_COUNT: u32 = 2;
+const STEPS: usize = 250;
+const LONG: u64 = 1_209_600;
+
+#[derive(Debug)]
+pub struct Spec {
+    pub name: &'static str,
+    pub retention_secs: u64,
+    pub dead_letters: Option<&'static str>,
+    pub is_dead_letter_queue: bool,
+}
+
+const fn spec(
+    name: &'static str,
+    retention_secs: u64,
+    dead_letters: Option<&'static str>,
+    is_dead_letter_queue: bool,
+) -> Spec {
+    Spec { name, retention_secs, dead_letters, is_dead_letter_queue }
+}
+
+static QUEUES: [Spec; 6] = [
+    spec("dead", LONG, None, true),
+    spec("dead.fifo", LONG, None, true),
+    spec("work", LONG, Some("dead"), false),
+    spec("work.fifo", LONG, Some("dead.fifo"), false),
+    spec("brief", 90, None, false),
+    spec("strict.fifo", 200, None, false),
+];
+
+impl Spec {
+    pub fn is_fifo(&self) -> bool {
+        self.name.ends_with(".fifo")
+    }
+}
+
+struct Run {
+    rig: Rig,
+    rng: Rng,
+    oracle: Oracle,
+    held: Vec<(&'static Spec, Received)>,
+    /// Set when the last call was cut off, so that the crash comes while its work is half done.
+    must_crash: bool,
+    seen: Seen,
+}
+
+/// Shows that the runs reach the cases that they are for.
+#[derive(Debug, Default)]
+struct Seen {
+    dead_letters: usize,
+    redriven: usize,
+    duplicates: usize,
+    unanswered: usize,
+}
+
+#[test]
+fn every_accepted_message_is_in_exactly_one_state() {
+    let seeds = std::env::var("YUKUE_SEEDS").unwrap_or("0..150".into());
+    let (first, end) = seeds.split_once("..").expect("YUKUE_SEEDS is FIRST..END");
+    let mut seen = Seen::default();
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+        println!("seed {seed}");
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        seen = runtime.block_on(run(seed, seen));
+    }
+    assert!([seen.dead_letters, seen.redriven, seen.duplicates, seen.unanswered].iter().all(|&n| n > 0), "{seen:?}");
+}
+
+async fn run(seed: u64, seen: Seen) -> Seen {
+    let (rig, mut rng) = (Rig::new().await, Rng::with_seed(seed));
+    for spec in &QUEUES {
+        let policy = spec.dead_letters.map(|target| redrive_policy(target, MAX_RECEIVE_COUNT)).unwrap_or_default();
+        rig.create(
+            spec.name,
+            &[("RedrivePolicy", &policy), ("MessageRetentionPeriod", &spec.retention_secs.to_string())],
+        )
+        .await;
+    }
+    let (mut disk, odds) = (rng.fork(), rng.choice([8, 30, 1000]).unwrap());
+    rig.store.decide_writes(move || {
+        [Fate::Fails, Fate::Doubtful].get(disk.usize(..odds)).copied().unwrap_or(Fate::Succeeds)
+    });
+
+    let mut run = Run { rig, rng, oracle: Oracle::default(), held: Vec::new(), must_crash: false, seen };
+    for step in 1..=STEPS {
+        run.step().await;
+        if std::mem::take(&mut run.must_crash) {
+            run.rig = run.rig.crash().await;
+        }
+        if step % 25 == 0 {
+            run.audit().await;
+        }
+    }
+    run.seen
+}
+
+/// `None` if the call failed, or if `patience`, in turns of the scheduler, ran out first.
+async fn answer<T>(
+    call: impl Future<Output = Result<T, Error>>,
+    patience: Option<usize>,
+) -> Option<Result<T, Refusal>> {
+    let cut_off = async {
+        let Some(turns) = patience else { return std::future::pending().await };
+        for _ in 0..turns {
+            tokio::task::yield_now().await;
+        }
+    };
+    let outcome = tokio::select! { biased; outcome = call => outcome, () = cut_off => return None };
+    match outcome {
+        Ok(value) => Some(Ok(value)),
+        Err(Error::Refused(refusal)) => Some(Err(refusal)),
+        Err(_) => None,
+    }
+}
+
+impl Run {
+    fn now(&self) -> Timestamp {
+        self.rig.node.clock.now()
+    }
+
+    async fn step(&mut self) {
+        // A client that hangs up, and half of the time a crash at that very moment.
+        let patience = (self.rng.usize(..10) == 0).then(|| self.rng.usize(..14));
+        self.must_crash = patience.is_some() && self.rng.bool();
+        let any = &QUEUES[self.rng.usize(..QUEUES.len())];
+        let source = &QUEUES[self.rng.usize(2..QUEUES.len())];
+        match self.rng.usize(..100) {
+            0..22 => self.send(source, patience).await,
+            22..58 => self.receive(any, patience).await,
+            58..70 => self.delete(patience).await,
+            70..78 => self.change_visibility(patience).await,
+            78..84 if any.is_dead_letter_queue => self.redrive(any, patience).await,
+            84 if any.dead_letters.is_none() && !any.is_dead_letter_queue => self.purge(any, patience).await,
+            _ => sleep(Duration::from_millis(self.rng.choice([1, 50, 1000, 4000, 15_000]).unwrap())).await,
+        }
+    }
+
+    async fn send(&mut self, spec: &'static Spec, patience: Option<usize>) {
+        let (now, first, mut drafts) = (self.now(), self.oracle.0.len(), Vec::new());
+        for serial in first..first + self.rng.usize(1..6) {
+            let group = (spec.is_fifo() || self.rng.bool()).then(|| format!("g{}", self.rng.u8(..3)));
+            let delay = (!spec.is_fifo() && self.rng.usize(..4) == 0).then(|| self.rng.u64(..20));
+            let remembered = |(_, it): &(&usize, &Known)| {
+                it.spec.name == spec.name && it.life == Life::Alive && now.since(it.sent_at) < DEDUPLICATION_WINDOW
+            };
+            let repeat =
+                self.oracle.0.iter().filter(|_| spec.is_fifo()).find(remembered).filter(|_| self.rng.usize(..5) == 0);
+            let (id, life) = repeat.map_or((serial, Life::Unsure), |(&original, _)| (original, Life::Gone));
+            self.seen.duplicates += usize::from(life == Life::Gone);
+            drafts.push(Draft {
+                delay_secs: delay.map(|delay| delay as i64),
+                group: group.clone(),
+                deduplication_id: spec.is_fifo().then(|| id.to_string()),
+                ..Draft::text(format!("{serial}{}", " ".repeat(self.rng.choice([0, 0, 2000, 30_000]).unwrap())))
+            });
+            let hidden_until = now + secs(delay.unwrap_or(0));
+            self.oracle.0.insert(serial, Known { life, spec, group, sent_at: now, hidden_until, last_seen: None });
+        }
+        let Some(outcomes) = answer(self.rig.broker.send_batch(&self.rig.me, &name(spec.name), drafts), patience).await
+        else {
+            return self.seen.unanswered += 1;
+        };
+        for (serial, outcome) in (first..).zip(outcomes.unwrap()) {
+            outcome.unwrap();
+            let known = self.oracle.get(serial);
+            known.life = if known.life == Life::Gone { Life::Gone } else { Life::Alive };
+        }
+    }
+
+    async fn receive(&mut self, spec: &'static Spec, patience: Option<usize>) {
+        let timeout = VisibilityTimeout::clamped(self.rng.choice([0, 0, 1, 5, 30]).unwrap());
+        let request = Receive { visibility_timeout: Some(timeout), ..Receive::up_to(self.rng.usize(1..=10)) };
+        let reply = answer(self.rig.broker.receive(&self.rig.me, &name(spec.name), &request, None), patience).await;
+        let reply = reply.map(Result::unwrap).unwrap_or_default();
+        let Some(first) = reply.first() else { return };
+        self.oracle.check_receive(spec, &reply, first.taken.receipt.received_at, timeout.duration());
+        for received in reply {
+            self.seen.dead_letters += usize::from(spec.is_dead_letter_queue);
+            self.held.push((spec, received));
+        }
+    }
+
+    /// Mostly a recent handle, and whether it surely stands for a delivery that is still in flight.
+    fn pick_handle(&mut self) -> Option<(&'static Spec, Received, bool)> {
+        let back = self.rng.usize(..12).min(self.held.len().checked_sub(1)?);
+        let ((spec, received), now) = (self.held.remove(self.held.len() - 1 - back), self.now());
+        let known = self.oracle.get(serial(&received));
+        let latest = known.last_seen == Some((received.message.id, received.taken.receipt.receive_count));
+        let live = latest && known.life == Life::Alive && now < known.hidden_until;
+        Some((spec, received, live && now.since(known.sent_at) < secs(spec.retention_secs)))
+    }
+
+    async fn delete(&mut self, patience: Option<usize>) {
+        let Some((spec, received, live)) = self.pick_handle() else { return };
+        let outcome =
+            answer(self.rig.broker.delete(&self.rig.me, &name(spec.name), &[&received.handle]), patience).await;
+        match outcome.map(|outcomes| outcomes.unwrap().remove(0)) {
+            Some(Err(refusal)) => assert!(!live && spec.is_fifo(), "{refusal}"),
+            Some(Ok(())) if live => self.oracle.get(serial(&received)).lower(Life::Gone),
+            // An old handle does nothing if its message has moved on.
+            _ => self.oracle.get(serial(&received)).lower(Life::Unsure),
+        }
+    }
+
+    async fn change_visibility(&mut self, patience: Option<usize>) {
+        let Some((spec, received, live)) = self.pick_handle() else { return };
+        let (timeout, now) = (secs(self.rng.choice([0, 2, 60]).unwrap()), self.now());
+        let change = vec![Ok((&*received.handle, timeout))];
+        let outcome = answer(self.rig.broker.change_visibility(&self.rig.me, &name(spec.name), change), patience).await;
+        let known = self.oracle.get(serial(&received));
+        match outcome.map(|outcomes| outcomes.unwrap().remove(0)) {
+            Some(Err(refusal)) => assert!(!live, "{refusal}"),
+            Some(Ok(())) => known.hidden_until = now + timeout,
+            None => known.hidden_until = known.hidden_until.min(now + timeout),
+        }
+        self.held.push((spec, received));
+    }
+
+    async fn redrive(&mut self, spec: &'static Spec, patience: Option<usize>) {
+        let (rate, source) = (self.rng.bool().then_some(MovesPerSecond::MIN), name(spec.name));
+        let Rig { broker, me, .. } = &self.rig;
+        if let Some(Ok(handle)) = answer(broker.start_move_task(me, &source, None, rate), patience).await
+            && self.rng.usize(..4) == 0
+        {
+            answer(broker.cancel_move_task(me, &handle), patience).await;
+        }
+    }
+
+    async fn purge(&mut self, spec: &'static Spec, patience: Option<usize>) {
+        let answered = answer(self.rig.broker.purge_queue(&self.rig.me, &name(spec.name)), patience).await;
+        let life = if answered.is_some() { Life::Gone } else { Life::Unsure };
+        self.oracle.0.values_mut().filter(|known| known.spec.name == spec.name).for_each(|known| known.lower(life));
+    }
+
+    async fn audit(&mut self) {
+        // Shortly ahead, so that what was hidden is visible and what has a short retention is partly still there.
+        let copy = Rig::on(self.rig.store.snapshot(), self.now() + secs(60)).await;
+        let (now, mut found) = (copy.node.clock.now(), Vec::new());
+        for spec in QUEUES.iter().rev() {
+            let no_policy = attributes(&[("RedrivePolicy", "")]);
+            copy.broker.set_attributes(&copy.me, &name(spec.name), &no_policy).await.unwrap();
+        }
+        // Moves and tasks go on meanwhile. No time passes, as the scheduler is never idle.
+        let mut quiet_rounds = 0;
+        while quiet_rounds < 2 {
+            quiet_rounds += 1;
+            for spec in &QUEUES {
+                let received = copy.receive(spec.name, 100).await;
+                copy.delete(spec.name, &received).await;
+                found.extend(received.iter().map(serial));
+                if !received.is_empty() || copy.counts(spec.name).await != Counts::default() {
+                    quiet_rounds = 0;
+                }
+                tokio::task::yield_now().await;
+            }
+        }
+        assert_eq!(copy.node.clock.now(), now);
+        self.oracle.check_everything(&found, now);
+
+        for spec in &QUEUES {
+            let tasks = copy.broker.move_tasks(&copy.me, &name(spec.name)).await.unwrap();
+            assert!(!tasks.iter().any(|task| matches!(task.status, TaskStatus::Failed(_))), "{tasks:?}");
+            self.seen.redriven += tasks.iter().map(|task| task.moved).sum::<usize>();
+        }
+        sleep(Duration::from_millis(1)).await;
+        assert_eq!(copy.store.pack_bytes(), 0, "an empty store holds no packs");
+    }
+}

@@ -1,0 +1,20 @@
+//! What every batch operation asks of its entries as a whole.
+
+use crate::{Refusal, limits::is_plain_name};
+
+const MAX_ENTRIES: usize = 10;
+
+pub fn check_ids(operation: &'static str, ids: &[String]) -> Result<(), Refusal> {
+    match ids.len() {
+        0 => return Err(Refusal::EmptyBatch(operation)),
+        count if count > MAX_ENTRIES => return Err(Refusal::TooManyEntries(count)),
+        _ => {}
+    }
+    if !ids.iter().all(|id| is_plain_name(id)) {
+        return Err(Refusal::BadEntryId);
+    }
+    match ids.iter().enumerate().find(|&(at, id)| ids[..at].contains(id)) {
+        Some((_, id)) => Err(Refusal::RepeatedEntryId(id.clone())),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,158 @@
+//! Message ids and receipt handles. Both are computed from where a message is, so neither needs an index.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::{Deserialize, Serialize};
+use siphasher::{sip::SipHasher13, sip128};
+use uuid::Uuid;
+
+use crate::Timestamp;
+
+/// A message's number in its queue. Rises with each arrival, with gaps, and is never used twice.
+pub type Seq = u64;
+
+/// One life of a queue: a queue that is deleted and created again gets a new id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct QueueId(pub u64);
+
+impl QueueId {
+    const SHARD_BITS: u32 = 12;
+
+    pub fn new(shard: u16, number: u64) -> Self {
+        Self(number << Self::SHARD_BITS | u64::from(shard))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Position {
+    pub queue: QueueId,
+    pub seq: Seq,
+}
+
+/// What a receipt handle says: which delivery of which message.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Receipt {
+    pub position: Position,
+    pub receive_count: u32,
+    pub received_at: Timestamp,
+}
+
+/// The store's secret, split by purpose.
+#[derive(Clone)]
+pub struct Keys {
+    ids: SipHasher13,
+    handles: sip128::SipHasher24,
+    deduplication: sip128::SipHasher13,
+}
+
+/// A UUID has 122 free bits: two halves of 61.
+const HALF: u64 = (1 << 61) - 1;
+const ROUNDS: u64 = 4;
+
+/// Spells `AQEB`, as AWS's handles start, then two bytes kept for a partition number.
+const HANDLE_PREFIX: [u8; 5] = [1, 1, 1, 0, 0];
+const SIGNED_BYTES: usize = HANDLE_PREFIX.len() + 8 + 8 + 4 + 8;
+/// With a 12-byte signature, a multiple of three: the handle needs no padding.
+const HANDLE_BYTES: usize = SIGNED_BYTES + 12;
+
+impl Keys {
+    pub fn new([ids, handles, deduplication]: [[u8; 16]; 3]) -> Self {
+        Self {
+            ids: SipHasher13::new_with_key(&ids),
+            handles: sip128::SipHasher24::new_with_key(&handles),
+            deduplication: sip128::SipHasher13::new_with_key(&deduplication),
+        }
+    }
+
+    /// The first position, shuffled by a Feistel network: unique, random to look at, and reversible with the key.
+    pub fn message_id(&self, first: Position) -> Uuid {
+        let (mut left, mut right) = (first.queue.0, first.seq);
+        for round in 0..ROUNDS {
+            (left, right) = (right, left ^ self.mix(round, right));
+        }
+        let bits = u128::from(left) << 61 | u128::from(right);
+        let (high, middle, low) = (bits >> 74, bits >> 62 & 0xfff, bits & ((1 << 62) - 1));
+        Uuid::from_u128(high << 80 | 4 << 76 | middle << 64 | 2 << 62 | low)
+    }
+
+    fn mix(&self, round: u64, half: u64) -> u64 {
+        self.ids.hash(&(round << 61 | half).to_le_bytes()) & HALF
+    }
+
+    pub fn handle(&self, receipt: Receipt) -> String {
+        let mut bytes = Vec::with_capacity(HANDLE_BYTES + 4);
+        bytes.extend(HANDLE_PREFIX);
+        bytes.extend(receipt.position.queue.0.to_be_bytes());
+        bytes.extend(receipt.position.seq.to_be_bytes());
+        bytes.extend(receipt.receive_count.to_be_bytes());
+        bytes.extend(receipt.received_at.0.to_be_bytes());
+        bytes.extend(self.signature(&bytes).to_le_bytes());
+        STANDARD.encode(&bytes[..HANDLE_BYTES])
+    }
+
+    /// `None` unless this store made the handle.
+    pub fn receipt(&self, handle: &str) -> Option<Receipt> {
+        let mut bytes = [0; SIGNED_BYTES + 16];
+        STANDARD.decode_slice(handle, &mut bytes).ok().filter(|&length| length == HANDLE_BYTES)?;
+        let (signed, signature) = bytes.split_last_chunk()?;
+        if u128::from_le_bytes(*signature) != self.signature(signed) {
+            return None;
+        }
+        let (queue, rest) = signed[HANDLE_PREFIX.len()..].split_first_chunk()?;
+        let (seq, rest) = rest.split_first_chunk()?;
+        let (count, received_at) = rest.split_first_chunk()?;
+        Some(Receipt {
+            position: Position { queue: QueueId(u64::from_be_bytes(*queue)), seq: u64::from_be_bytes(*seq) },
+            receive_count: u32::from_be_bytes(*count),
+            received_at: Timestamp(u64::from_be_bytes(*received_at.first_chunk()?)),
+        })
+    }
+
+    fn signature(&self, signed: &[u8]) -> u128 {
+        self.handles.hash(signed).as_u128() >> 32
+    }
+
+    /// Stands for a deduplication id, within `group` if that is its scope. Neither can hold a space.
+    pub(crate) fn fingerprint(&self, group: Option<&str>, id: &str) -> [u8; 16] {
+        use {sip128::Hasher128, std::hash::Hasher};
+        let mut hasher = self.deduplication;
+        [group.unwrap_or_default(), " ", id].iter().for_each(|part| hasher.write(part.as_bytes()));
+        hasher.finish128().as_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    fn keys(seed: u8) -> Keys {
+        Keys::new([[seed; 16]; 3])
+    }
+
+    fn position(seq: Seq) -> Position {
+        Position { queue: QueueId::new(3, 7), seq }
+    }
+
+    #[test]
+    fn ids_are_distinct_random_uuids() {
+        let ids: HashSet<Uuid> = (0..10_000).map(|seq| keys(1).message_id(position(seq))).collect();
+        assert_eq!(ids.len(), 10_000);
+        assert!(ids.iter().all(|id| id.get_version_num() == 4 && id.get_variant() == uuid::Variant::RFC4122));
+        assert!(!ids.contains(&keys(2).message_id(position(0))));
+    }
+
+    #[test]
+    fn a_handle_reads_back_only_unaltered_and_under_its_own_key() {
+        let receipt = Receipt { position: position(9), receive_count: 2, received_at: Timestamp(1_800_000_000_000) };
+        let handle = keys(1).handle(receipt);
+        assert_eq!(keys(1).receipt(&handle), Some(receipt));
+        assert_eq!(keys(2).receipt(&handle), None);
+        for at in 0..handle.len() {
+            let mut altered = handle.clone();
+            altered.replace_range(at..=at, if &handle[at..=at] == "A" { "B" } else { "A" });
+            assert_eq!(keys(1).receipt(&altered), None);
+            assert_eq!(keys(1).receipt(&handle[..at]), None);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The rules of SQS as a state machine: no I/O, no async, and no clock or randomness of its own.
+//!
+//! A [`Queue`] is driven through a [`Context`], which brings the time and takes the effects. Every operation either
+//! refuses and changes nothing, or changes memory and tells the [`Journal`] what must be stored. The caller makes that
+//! durable before it lets anyone see the result.
+
+pub mod batch;
+mod identity;
+pub mod limits;
+mod machine;
+mod message;
+mod name;
+mod refusal;
+mod settings;
+mod time;
+
+pub use identity::{Keys, Position, QueueId, Receipt, Seq};
+pub use machine::{
+    Accepted, Arrival, Attempt, Context, Counts, Definition, Delivery, Departure, Discarded, Journal, MoveTask,
+    Outcome, Place, Queue, Receive, Remembered, Route, Stored, Taken, TaskStatus, Ticket,
+};
+pub use message::{
+    Attribute, AttributeFilter, Checked, Digest, Draft, Message, RawAttribute, Value, attributes_digest, is_forbidden,
+};
+pub use name::{Account, QueueName, is_region};
+pub use refusal::Refusal;
+pub use settings::{Attributes, Backoff, Permission, RedrivePolicy, Settings, Tags};
+pub use time::Timestamp;

@@ -1,0 +1,164 @@
+//! What is stored once for a queue, and the operations that read and change it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Counts, MoveTask, Queue, State, Ticket};
+use crate::{
+    Account, Attributes, Permission, QueueId, QueueName, Refusal, Seq, Settings, Tags, Timestamp, limits::Delay,
+    settings::Policy,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Definition {
+    pub id: QueueId,
+    pub name: QueueName,
+    pub settings: Settings,
+    pub tags: Tags,
+    pub created_at: Timestamp,
+    pub modified_at: Timestamp,
+    /// Newest first.
+    pub tasks: Vec<MoveTask>,
+    /// No number from here on has been used. Raised in large steps, so that a send seldom writes the definition.
+    pub(super) reserved: Seq,
+    /// Messages below this number are gone, even if their records are still in the store.
+    pub(super) purged_below: Seq,
+    /// By shard, the highest ticket that has arrived from it.
+    pub(super) arrivals: BTreeMap<u16, Ticket>,
+}
+
+const READ_ONLY: [&str; 6] = [
+    "QueueArn",
+    "ApproximateNumberOfMessages",
+    "ApproximateNumberOfMessagesNotVisible",
+    "ApproximateNumberOfMessagesDelayed",
+    "CreatedTimestamp",
+    "LastModifiedTimestamp",
+];
+
+impl Definition {
+    pub fn new(id: QueueId, name: QueueName, settings: Settings, tags: Tags, now: Timestamp) -> Self {
+        let (tasks, arrivals) = Default::default();
+        Self {
+            id,
+            name,
+            settings,
+            tags,
+            created_at: now,
+            modified_at: now,
+            tasks,
+            reserved: 0,
+            purged_below: 0,
+            arrivals,
+        }
+    }
+
+    /// Creating a queue that exists succeeds if all that was asked for is already so.
+    pub fn check_same(&self, attributes: &Attributes, tags: &Tags, account: &Account) -> Result<(), Refusal> {
+        let asked = self.settings.with(attributes, &self.name, account)?;
+        if let Some(name) = attributes.keys().find(|name| !asked.agrees(&self.settings, name, account)) {
+            return Err(Refusal::ExistsWithOtherAttribute(name.clone()));
+        }
+        let same_tags = tags.all().iter().all(|(key, value)| self.tags.all().get(key) == Some(value));
+        if same_tags { Ok(()) } else { Err(Refusal::ExistsWithOtherTags) }
+    }
+
+    /// `GetQueueAttributes`.
+    pub fn attributes(
+        &self,
+        names: &[String],
+        counts: Counts,
+        account: &Account,
+    ) -> Result<Vec<(&'static str, String)>, Refusal> {
+        let known = || READ_ONLY.into_iter().chain(Settings::NAMES);
+        if let Some(unknown) = names.iter().find(|&name| name != "All" && known().all(|known| known != name)) {
+            return Err(Refusal::UnknownAttribute(unknown.clone()));
+        }
+        let value = |name| match name {
+            "QueueArn" => Some(self.name.arn(account)),
+            "ApproximateNumberOfMessages" => Some(counts.visible.to_string()),
+            "ApproximateNumberOfMessagesNotVisible" => Some(counts.in_flight.to_string()),
+            "ApproximateNumberOfMessagesDelayed" => Some(counts.delayed.to_string()),
+            "CreatedTimestamp" => Some(self.created_at.secs().to_string()),
+            "LastModifiedTimestamp" => Some(self.modified_at.secs().to_string()),
+            setting => self.settings.get(setting, account),
+        };
+        let asked = known().filter(|known| names.iter().any(|name| name == "All" || name == known));
+        Ok(asked.filter_map(|name| Some((name, value(name)?))).collect())
+    }
+}
+
+impl Queue {
+    pub fn set_attributes(
+        &mut self,
+        cx: &mut Context,
+        attributes: &Attributes,
+        account: &Account,
+    ) -> Result<(), Refusal> {
+        let settings = self.definition.settings.with(attributes, &self.definition.name, account)?;
+        let before = std::mem::replace(self.edit_settings(cx), settings);
+        if self.is_fifo() && before.delay != self.definition.settings.delay {
+            self.delay_anew(cx);
+        }
+        Ok(())
+    }
+
+    /// A FIFO queue's delay applies to the messages that are already waiting, too.
+    fn delay_anew(&mut self, cx: &mut Context) {
+        let recent = self
+            .messages
+            .index
+            .newest_first()
+            .take_while(|(_, entry)| cx.now.since(entry.enqueued_at) < Delay::MAX.duration());
+        let waiting = recent
+            .filter(|&(seq, entry)| entry.state != State::Leaving && !self.messages.deliveries.contains_key(&seq));
+        for seq in Vec::from_iter(waiting.map(|(seq, _)| seq)).into_iter().rev() {
+            self.shift(seq, State::Visible);
+            let entry = self.messages.index.get_mut(seq).expect("the message is in the index");
+            entry.delay_secs = self.definition.settings.delay.get() as u16;
+            cx.journal.changed(entry.place);
+            if entry.delayed_until() > cx.now {
+                self.shift(seq, State::Delayed);
+            }
+        }
+    }
+
+    pub fn add_permission(
+        &mut self,
+        cx: &mut Context,
+        permission: Permission,
+        account: &Account,
+    ) -> Result<(), Refusal> {
+        let Definition { settings, name, .. } = &self.definition;
+        let policy = Policy::adding(settings.policy.as_ref(), permission, &name.arn(account))?;
+        self.edit_settings(cx).policy = Some(policy);
+        Ok(())
+    }
+
+    pub fn remove_permission(&mut self, cx: &mut Context, label: &str) -> Result<(), Refusal> {
+        let policy = Policy::removing(self.definition.settings.policy.as_ref(), label)?;
+        self.edit_settings(cx).policy = policy;
+        Ok(())
+    }
+
+    pub fn tag(&mut self, cx: &mut Context, added: BTreeMap<String, String>) -> Result<(), Refusal> {
+        let tags = self.definition.tags.with(added)?;
+        self.edit(cx).tags = tags;
+        Ok(())
+    }
+
+    pub fn untag(&mut self, cx: &mut Context, keys: &[String]) {
+        self.edit(cx).tags.remove(keys);
+    }
+
+    pub(super) fn edit(&mut self, cx: &mut Context) -> &mut Definition {
+        cx.journal.defined(self.definition.id);
+        &mut self.definition
+    }
+
+    fn edit_settings(&mut self, cx: &mut Context) -> &mut Settings {
+        self.definition.modified_at = cx.now;
+        &mut self.edit(cx).settings
+    }
+}

@@ -1,0 +1,230 @@
+//! One queue. This file has its memory and the one function through which a message changes state:
+//!
+//! ```text
+//! Delayed ──▶ Visible ◀──▶ InFlight        any state ──▶ Nowhere (deleted, expired, moved)
+//!               ▲ ▼
+//!             Leaving
+//! ```
+//!
+//! Call [`Queue::advance`] before any other operation, and again at [`Queue::next_deadline`].
+
+mod dedup;
+mod definition;
+mod journal;
+mod lineup;
+mod moves;
+mod receipts;
+mod receive;
+mod restore;
+mod send;
+mod seq_map;
+mod tasks;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use foldhash::HashMap;
+
+use crate::{Position, Seq, Timestamp};
+pub use dedup::Remembered;
+pub use definition::Definition;
+pub use journal::{Attempt, Context, Delivery, Discarded, Journal, Place, Stored};
+use lineup::{GroupId, Lineup};
+pub use moves::{Arrival, Departure, Outcome, Route, Ticket};
+pub use receive::{Receive, Taken};
+pub use send::Accepted;
+use seq_map::SeqMap;
+pub use tasks::{MoveTask, TaskStatus};
+
+/// After this many receives, a standard queue's message returns at the back, so that it can't block the rest.
+const RECEIVES_BEFORE_BACK: u32 = 3;
+
+pub struct Queue {
+    definition: Definition,
+    next_seq: Seq,
+    messages: Messages,
+}
+
+/// Everything that a purge clears.
+struct Messages {
+    index: SeqMap<Entry>,
+    deliveries: HashMap<Seq, Delivery>,
+    departures: HashMap<Seq, Departure>,
+    lineup: Lineup,
+    /// Delayed and in-flight messages, by when they become visible.
+    hidden: BTreeSet<(Timestamp, Seq)>,
+    /// Messages that are older than one ahead of them, as dead letters can be. The rest expire in index order.
+    backdated: BTreeSet<(Timestamp, Seq)>,
+    newest: Timestamp,
+    /// By [`State`].
+    counts: [usize; 4],
+    window: dedup::Window,
+    /// The replies that a `ReceiveRequestAttemptId` can still repeat.
+    attempts: HashMap<String, Vec<Seq>>,
+}
+
+/// What a waiting message costs in memory.
+#[derive(Clone, Copy)]
+struct Entry {
+    place: Place,
+    enqueued_at: Timestamp,
+    group: GroupId,
+    delay_secs: u16,
+    state: State,
+}
+
+const _: () = assert!(size_of::<Entry>() == 32);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    Visible,
+    InFlight,
+    Delayed,
+    Leaving,
+    Nowhere,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub visible: usize,
+    /// With those on their way to another queue, so that a message is never counted nowhere.
+    pub in_flight: usize,
+    pub delayed: usize,
+}
+
+impl Messages {
+    fn new(fifo: bool) -> Self {
+        let (index, deliveries, departures, hidden, backdated, newest, counts, window, attempts) = Default::default();
+        let lineup = Lineup::new(fifo);
+        Self { index, deliveries, departures, lineup, hidden, backdated, newest, counts, window, attempts }
+    }
+}
+
+impl Entry {
+    fn delayed_until(&self) -> Timestamp {
+        self.enqueued_at + Duration::from_secs(self.delay_secs.into())
+    }
+}
+
+impl Queue {
+    pub fn new(definition: Definition) -> Self {
+        Self { next_seq: definition.reserved, messages: Messages::new(definition.name.is_fifo()), definition }
+    }
+
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    pub fn counts(&self) -> Counts {
+        let [visible, in_flight, delayed, leaving] = self.messages.counts;
+        Counts { visible, in_flight: in_flight + leaving, delayed }
+    }
+
+    /// How many receives of up to `size` messages are sure to find some.
+    pub fn ready_batches(&self, size: usize) -> usize {
+        let batches = self.counts().visible.div_ceil(size);
+        if self.is_fifo() { batches.min(self.messages.lineup.ready_groups()) } else { batches }
+    }
+
+    /// Does what has become due.
+    pub fn advance(&mut self, cx: &mut Context) {
+        while let Some(&(_, seq)) = self.messages.hidden.first().filter(|&&(until, _)| until <= cx.now) {
+            self.shift(seq, State::Visible);
+        }
+        while let Some((_, seq)) = self.next_expiry().filter(|&(at, _)| at <= cx.now) {
+            self.remove(cx, seq);
+        }
+        self.messages.window.forget_until(cx.now);
+        self.tend_task(cx);
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        let (reappearance, expiry) = (self.messages.hidden.first().copied(), self.next_expiry());
+        let deadlines =
+            [reappearance.map(|due| due.0), expiry.map(|due| due.0), self.messages.window.end(), self.task_due()];
+        deadlines.into_iter().flatten().min()
+    }
+
+    pub fn purge(&mut self, cx: &mut Context) {
+        self.definition.purged_below = self.next_seq;
+        cx.journal.defined(self.definition.id);
+        let purged = std::mem::replace(&mut self.messages, Messages::new(self.definition.name.is_fifo()));
+        cx.journal.discarded(Box::new(purged.index.into_values().map(|entry| entry.place)));
+    }
+
+    /// Drops a message, whatever its state, if it is still here.
+    pub fn remove(&mut self, cx: &mut Context, seq: Seq) {
+        let Some(&Entry { place, enqueued_at, group, .. }) = self.messages.index.get(seq) else { return };
+        self.shift(seq, State::Nowhere);
+        let messages = &mut self.messages;
+        messages.index.remove(seq);
+        messages.deliveries.remove(&seq);
+        messages.backdated.remove(&(enqueued_at, seq));
+        messages.lineup.quit(group);
+        cx.journal.removed(place);
+    }
+
+    fn is_fifo(&self) -> bool {
+        self.definition.settings.fifo.is_some()
+    }
+
+    fn position(&self, seq: Seq) -> Position {
+        Position { queue: self.definition.id, seq }
+    }
+
+    fn entry(&self, seq: Seq) -> Entry {
+        *self.messages.index.get(seq).expect("the message is in the index")
+    }
+
+    fn next_expiry(&self) -> Option<(Timestamp, Seq)> {
+        let first = self.messages.index.from(0).next().map(|(seq, entry)| (entry.enqueued_at, seq))?;
+        let (enqueued_at, seq) = self.messages.backdated.first().map_or(first, |&backdated| backdated.min(first));
+        Some((enqueued_at + self.definition.settings.retention.duration(), seq))
+    }
+
+    /// Gives a message that is in the index, and newer than all that have a state, its first state.
+    fn enter(&mut self, seq: Seq, now: Timestamp) {
+        let (entry, messages) = (self.entry(seq), &mut self.messages);
+        if entry.enqueued_at < messages.newest {
+            messages.backdated.insert((entry.enqueued_at, seq));
+        }
+        messages.newest = messages.newest.max(entry.enqueued_at);
+        let state = match messages.deliveries.get(&seq) {
+            _ if messages.departures.contains_key(&seq) => State::Leaving,
+            Some(delivery) if delivery.hidden_until > now => State::InFlight,
+            None if entry.delayed_until() > now => State::Delayed,
+            _ => State::Visible,
+        };
+        self.shift(seq, state);
+    }
+
+    /// Changes a message's state. Its deadline must be set before it is hidden, and stay as it is while it is.
+    fn shift(&mut self, seq: Seq, to: State) {
+        let (fifo, messages) = (self.is_fifo(), &mut self.messages);
+        let entry = messages.index.get_mut(seq).expect("the message is in the index");
+        let from = std::mem::replace(&mut entry.state, to);
+        let delivery = messages.deliveries.get_mut(&seq);
+        let deadline = |state| match state {
+            State::Delayed => Some((entry.delayed_until(), seq)),
+            State::InFlight => delivery.as_ref().map(|delivery| (delivery.hidden_until, seq)),
+            _ => None,
+        };
+        deadline(from).map(|old| messages.hidden.remove(&old));
+        deadline(to).map(|new| messages.hidden.insert(new));
+        messages.counts.get_mut(from as usize).into_iter().for_each(|count| *count -= 1);
+        messages.counts.get_mut(to as usize).into_iter().for_each(|count| *count += 1);
+
+        let worn = !fifo && delivery.as_ref().is_some_and(|it| it.count - it.inherited >= RECEIVES_BEFORE_BACK);
+        messages.lineup.shift(entry.group, seq, from, to, worn.then_some(self.next_seq));
+        match from {
+            State::InFlight => {
+                // The id may have been used again since, for a reply that this message is not part of.
+                let attempt = delivery.and_then(|delivery| delivery.attempt.take());
+                let spoiled =
+                    attempt.filter(|it| messages.attempts.get(&it.id).is_some_and(|reply| reply.contains(&seq)));
+                spoiled.map(|attempt| messages.attempts.remove(&attempt.id));
+            }
+            State::Leaving => drop(messages.departures.remove(&seq)),
+            _ => {}
+        }
+    }
+}

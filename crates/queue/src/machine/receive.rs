@@ -1,0 +1,140 @@
+//! How messages get out, or go to the dead-letter queue instead.
+
+use super::{Attempt, Context, Delivery, Place, Queue, Route, State};
+use crate::{
+    QueueName, Receipt, Refusal, Seq, Timestamp,
+    limits::{DEDUPLICATION_WINDOW, VisibilityTimeout, check_token},
+};
+
+/// Bounds the work of one receive that finds a long run of worn-out messages.
+const MAX_DEAD_LETTERS: usize = 500;
+
+#[derive(Clone, Debug)]
+pub struct Receive {
+    pub max_messages: usize,
+    /// Stops taking once the stored size of what was taken passes this.
+    pub max_bytes: usize,
+    pub visibility_timeout: Option<VisibilityTimeout>,
+    pub attempt_id: Option<String>,
+}
+
+impl Receive {
+    pub fn up_to(max_messages: usize) -> Self {
+        Self { max_messages, max_bytes: usize::MAX, visibility_timeout: None, attempt_id: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Taken {
+    pub place: Place,
+    pub receipt: Receipt,
+    /// The receives in this queue alone.
+    pub tries: u32,
+    pub first_received_at: Timestamp,
+    pub sequence_number: Option<u64>,
+}
+
+impl Queue {
+    /// `exists` is asked about the dead-letter queue: while that is missing, messages keep being delivered from here.
+    pub fn receive(
+        &mut self,
+        cx: &mut Context,
+        request: &Receive,
+        exists: impl Fn(&QueueName) -> bool,
+    ) -> Result<Vec<Taken>, Refusal> {
+        let attempt_id = request.attempt_id.as_deref().filter(|_| self.is_fifo());
+        attempt_id.map_or(Ok(()), |id| check_token("ReceiveRequestAttemptId", id))?;
+        let until =
+            cx.now + request.visibility_timeout.unwrap_or(self.definition.settings.visibility_timeout).duration();
+
+        let taken = match attempt_id.and_then(|id| self.repeatable(id, cx.now)) {
+            Some(again) => {
+                again.iter().for_each(|&seq| self.hide(cx, seq, until));
+                again
+            }
+            None => self.take(cx, request, until, exists),
+        };
+        if let Some(id) = attempt_id.filter(|_| !taken.is_empty()) {
+            for (index, seq) in (0..).zip(&taken) {
+                let attempt = Attempt { id: id.into(), index, size: taken.len() as u8 };
+                self.delivery(*seq).attempt = Some(attempt.into());
+            }
+            self.messages.attempts.insert(id.into(), taken.clone());
+        }
+        Ok(taken.into_iter().map(|seq| self.taken(seq)).collect())
+    }
+
+    fn repeatable(&self, attempt_id: &str, now: Timestamp) -> Option<Vec<Seq>> {
+        let recent = |reply: &&Vec<Seq>| now.since(self.messages.deliveries[&reply[0]].last_at) < DEDUPLICATION_WINDOW;
+        self.messages.attempts.get(attempt_id).filter(recent).cloned()
+    }
+
+    fn take(
+        &mut self,
+        cx: &mut Context,
+        request: &Receive,
+        until: Timestamp,
+        exists: impl Fn(&QueueName) -> bool,
+    ) -> Vec<Seq> {
+        let (mut taken, mut bytes, mut dead_letters) = (Vec::new(), 0, 0);
+        // A FIFO group's turn lasts for all that it could give when the turn began. A tenant's is one message.
+        let mut turn = None;
+        while taken.len() < request.max_messages && bytes <= request.max_bytes && dead_letters < MAX_DEAD_LETTERS {
+            let lineup = &self.messages.lineup;
+            turn = turn.filter(|&(group, barrier)| self.is_fifo() && lineup.next_of(group, barrier).is_some());
+            turn = turn.or_else(|| lineup.front().map(|group| (group, lineup.barrier(group))));
+            let Some((group, seq)) = turn.and_then(|(group, barrier)| Some((group, lineup.next_of(group, barrier)?)))
+            else {
+                break;
+            };
+            if let Some(target) = self.dead_letter_target(seq).filter(|target| exists(target)) {
+                self.depart(cx, seq, Route::DeadLetter(target.clone()));
+                dead_letters += 1;
+                continue;
+            }
+            let delivery =
+                self.messages.deliveries.entry(seq).or_insert(Delivery { first_at: cx.now, ..Delivery::default() });
+            (delivery.count, delivery.last_at) = (delivery.count.saturating_add(1), cx.now);
+            self.hide(cx, seq, until);
+            self.messages.lineup.end_turn(group);
+            bytes += self.entry(seq).place.length as usize;
+            taken.push(seq);
+        }
+        taken
+    }
+
+    fn dead_letter_target(&self, seq: Seq) -> Option<&QueueName> {
+        let (policy, delivery) = (self.definition.settings.redrive.as_ref()?, self.messages.deliveries.get(&seq)?);
+        (delivery.count - delivery.inherited >= policy.max_receive_count.get()).then_some(&policy.target)
+    }
+
+    /// Puts a message that has been received in flight, or gives it a new deadline.
+    pub(super) fn hide(&mut self, cx: &mut Context, seq: Seq, until: Timestamp) {
+        let entry = self.entry(seq);
+        let before = std::mem::replace(&mut self.delivery(seq).hidden_until, until);
+        if entry.state == State::InFlight {
+            self.messages.hidden.remove(&(before, seq));
+        }
+        self.shift(seq, State::InFlight);
+        cx.journal.changed(entry.place);
+    }
+
+    pub(super) fn delivery(&mut self, seq: Seq) -> &mut Delivery {
+        self.messages.deliveries.get_mut(&seq).expect("the message has been received")
+    }
+
+    fn taken(&self, seq: Seq) -> Taken {
+        let delivery = &self.messages.deliveries[&seq];
+        Taken {
+            place: self.entry(seq).place,
+            receipt: Receipt {
+                position: self.position(seq),
+                receive_count: delivery.count,
+                received_at: delivery.last_at,
+            },
+            tries: delivery.count - delivery.inherited,
+            first_received_at: delivery.first_at,
+            sequence_number: self.sequence_number(seq),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A queue's messages to and from their stored form.
+//!
+//! To load a queue: [`Queue::new`], then [`Queue::restore`] for each message in any order and [`Queue::restore_id`]
+//! for each deduplication id in order, then [`Queue::resume`].
+
+use foldhash::HashMap;
+
+use super::{Entry, Place, Queue, Remembered, State, Stored};
+use crate::{Seq, Timestamp};
+
+impl Queue {
+    pub fn stored(&self, seq: Seq) -> Option<Stored<'_>> {
+        let messages = &self.messages;
+        let entry = messages.index.get(seq)?;
+        Some(Stored {
+            seq,
+            place: entry.place,
+            enqueued_at: entry.enqueued_at,
+            delay_secs: entry.delay_secs,
+            group: messages.lineup.name(entry.group),
+            delivery: messages.deliveries.get(&seq).cloned(),
+            departure: messages.departures.get(&seq).cloned(),
+        })
+    }
+
+    /// Notes that the message's content has been copied to a new place.
+    pub fn relocate(&mut self, seq: Seq, place: Place) {
+        self.messages.index.get_mut(seq).expect("the message is in the index").place = place;
+    }
+
+    /// False if the message has been purged.
+    pub fn restore(&mut self, stored: Stored) -> bool {
+        let Stored { seq, place, enqueued_at, delay_secs, group, delivery, departure } = stored;
+        if seq < self.definition.purged_below {
+            return false;
+        }
+        let messages = &mut self.messages;
+        let group = messages.lineup.join(group);
+        messages.index.insert(seq, Entry { place, enqueued_at, group, delay_secs, state: State::Nowhere });
+        messages.deliveries.extend(delivery.map(|delivery| (seq, delivery)));
+        messages.departures.extend(departure.map(|departure| (seq, departure)));
+        true
+    }
+
+    pub fn restore_id(&mut self, id: Remembered, now: Timestamp) {
+        if id.first.seq >= self.definition.purged_below && id.until > now {
+            self.messages.window.remember(id);
+        }
+    }
+
+    pub fn resume(&mut self, now: Timestamp) {
+        let mut next = 0;
+        loop {
+            let some: Vec<Seq> = self.messages.index.from(next).map(|(seq, _)| seq).take(4096).collect();
+            let Some(last) = some.last() else { break };
+            next = last + 1;
+            some.into_iter().for_each(|seq| self.enter(seq, now));
+        }
+        self.resume_attempts(now);
+    }
+
+    /// A reply can be repeated only if all of its messages are still in flight under its id.
+    fn resume_attempts(&mut self, now: Timestamp) {
+        let mut replies: HashMap<(String, Timestamp, u8), Vec<(u8, Seq)>> = HashMap::default();
+        for (&seq, delivery) in &mut self.messages.deliveries {
+            delivery.attempt.take_if(|_| delivery.hidden_until <= now);
+            if let Some(attempt) = &delivery.attempt {
+                replies
+                    .entry((attempt.id.clone(), delivery.last_at, attempt.size))
+                    .or_default()
+                    .push((attempt.index, seq));
+            }
+        }
+        let mut whole =
+            Vec::from_iter(replies.into_iter().filter(|((.., size), reply)| reply.len() == usize::from(*size)));
+        whole.sort();
+        for ((id, ..), mut reply) in whole {
+            reply.sort();
+            self.messages.attempts.insert(id, reply.into_iter().map(|(_, seq)| seq).collect());
+        }
+    }
+}

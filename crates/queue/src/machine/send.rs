@@ -1,0 +1,114 @@
+//! How a message gets in.
+
+use sha2::{Digest as _, Sha256};
+use uuid::Uuid;
+
+use super::{Context, Delivery, Entry, Queue, Remembered, State};
+use crate::{
+    Checked, Digest, Message, Refusal, Seq,
+    limits::{DEDUPLICATION_WINDOW, Delay, MESSAGE_BYTES},
+    message::Content,
+};
+
+const RESERVATION: Seq = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Accepted {
+    pub id: Uuid,
+    pub sequence_number: Option<u64>,
+    pub body_digest: Digest,
+    pub attributes_digest: Option<Digest>,
+    pub system_attributes_digest: Option<Digest>,
+}
+
+impl Queue {
+    pub fn send(&mut self, cx: &mut Context, checked: Checked) -> Result<Accepted, Refusal> {
+        self.check_ids_given(&checked)?;
+        let limit = self.definition.settings.max_message_size.get();
+        // An inbox's owner has limits of its own, and wraps what it is given.
+        if checked.size > limit as usize && !self.definition.name.is_inbox() {
+            return Err(Refusal::TooLarge(limit));
+        }
+        let Content { mut message, delay, attributes_digest, system_attributes_digest } = checked.content?;
+        let delay = self.delay_for(&message, delay)?;
+
+        let fingerprint = self.definition.settings.fifo.map(|fifo| {
+            let id = message.deduplication_id.get_or_insert_with(|| hex::encode(Sha256::digest(&message.body)));
+            cx.keys.fingerprint(message.group.as_deref().filter(|_| fifo.deduplicate_by_group), id)
+        });
+        let original = fingerprint.and_then(|fingerprint| self.messages.window.first_with(&fingerprint));
+        let seq = original.unwrap_or(self.next_seq);
+        (message.id, message.sent_at) = (cx.keys.message_id(self.position(seq)), cx.now);
+        if original.is_none() {
+            self.add(cx, &message, delay, None);
+            if let Some(fingerprint) = fingerprint {
+                let id = Remembered { first: self.position(seq), until: cx.now + DEDUPLICATION_WINDOW, fingerprint };
+                self.messages.window.remember(id);
+                cx.journal.remembered(id);
+            }
+        }
+        let (id, body_digest, sequence_number) = (message.id, message.body_digest, self.sequence_number(seq));
+        Ok(Accepted { id, sequence_number, body_digest, attributes_digest, system_attributes_digest })
+    }
+
+    /// Some faults fail the whole call, as on AWS, and the others only their entry.
+    pub fn send_batch(
+        &mut self,
+        cx: &mut Context,
+        batch: Vec<Checked>,
+    ) -> Result<Vec<Result<Accepted, Refusal>>, Refusal> {
+        let size = batch.iter().map(|checked| checked.size).sum();
+        if size > MESSAGE_BYTES {
+            return Err(Refusal::BatchTooLong(size));
+        }
+        let whole_call = |refusal: Refusal| Refusal::Invalid(refusal.to_string());
+        batch.iter().try_for_each(|checked| self.check_ids_given(checked)).map_err(whole_call)?;
+        Ok(batch.into_iter().map(|checked| self.send(cx, checked)).collect())
+    }
+
+    fn check_ids_given(&self, checked: &Checked) -> Result<(), Refusal> {
+        match self.definition.settings.fifo {
+            Some(_) if !checked.has_group => Err(Refusal::Missing("MessageGroupId")),
+            Some(fifo) if !checked.has_deduplication_id && !fifo.content_based_deduplication => Err(Refusal::invalid(
+                "The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided \
+                 explicitly",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Also refuses the parameters that belong to the other type of queue.
+    fn delay_for(&self, message: &Message, own: Option<Delay>) -> Result<Delay, Refusal> {
+        const REASON: &str = "The request include parameter that is not valid for this queue type.";
+        match (self.is_fifo(), own, &message.deduplication_id) {
+            (true, Some(delay), _) if delay != Delay::MIN => Err(Refusal::value("DelaySeconds", delay, REASON)),
+            (false, _, Some(id)) => Err(Refusal::value("MessageDeduplicationId", id, REASON)),
+            (false, Some(delay), _) => Ok(delay),
+            _ => Ok(self.definition.settings.delay),
+        }
+    }
+
+    /// Appends a message under `self.next_seq`.
+    pub(super) fn add(&mut self, cx: &mut Context, message: &Message, delay: Delay, delivery: Option<Delivery>) {
+        let seq = self.next_seq;
+        self.next_seq += 1;
+        if self.next_seq > self.definition.reserved {
+            self.edit(cx).reserved += RESERVATION;
+        }
+        let entry = Entry {
+            place: cx.journal.added(self.position(seq), message),
+            enqueued_at: message.sent_at,
+            group: self.messages.lineup.join(message.group.as_deref()),
+            delay_secs: delay.get() as u16,
+            state: State::Nowhere,
+        };
+        self.messages.index.insert(seq, entry);
+        self.messages.deliveries.extend(delivery.map(|delivery| (seq, delivery)));
+        self.enter(seq, cx.now);
+    }
+
+    /// Twenty digits, like AWS's, so that they also sort as text.
+    pub(super) fn sequence_number(&self, seq: Seq) -> Option<u64> {
+        self.is_fifo().then_some(10_000_000_000_000_000_000 + seq)
+    }
+}

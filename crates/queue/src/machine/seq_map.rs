@@ -1,0 +1,122 @@
+//! Ordered collections keyed by [`Seq`]. Sequence numbers come in runs, so 64 neighbours share one tree node and cost
+//! one bit each on top of their values.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use crate::Seq;
+
+fn split(seq: Seq) -> (u64, u64) {
+    (seq / 64, 1 << (seq % 64))
+}
+
+/// The sequence numbers whose bits are set, in order.
+fn members(chunk: u64, mut bits: u64) -> impl Iterator<Item = Seq> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros())?;
+        bits &= bits - 1;
+        Some(chunk * 64 + u64::from(lowest))
+    })
+}
+
+#[derive(Default)]
+pub struct SeqSet(BTreeMap<u64, u64>);
+
+impl SeqSet {
+    pub fn insert(&mut self, seq: Seq) {
+        let (chunk, bit) = split(seq);
+        *self.0.entry(chunk).or_default() |= bit;
+    }
+
+    pub fn remove(&mut self, seq: Seq) {
+        let (chunk, bit) = split(seq);
+        if let Entry::Occupied(mut bits) = self.0.entry(chunk) {
+            *bits.get_mut() &= !bit;
+            if *bits.get() == 0 {
+                bits.remove();
+            }
+        }
+    }
+
+    pub fn first(&self) -> Option<Seq> {
+        self.0.first_key_value().and_then(|(&chunk, &bits)| members(chunk, bits).next())
+    }
+}
+
+pub struct SeqMap<T>(BTreeMap<u64, Chunk<T>>);
+
+struct Chunk<T> {
+    present: u64,
+    /// One for each bit of `present`.
+    values: Vec<T>,
+}
+
+impl<T> Chunk<T> {
+    fn rank(&self, bit: u64) -> usize {
+        (self.present & (bit - 1)).count_ones() as usize
+    }
+
+    fn pairs(&self, at: u64) -> impl Iterator<Item = (Seq, &T)> {
+        members(at, self.present).zip(&self.values)
+    }
+
+    fn find(&self, bit: u64) -> Option<usize> {
+        (self.present & bit != 0).then(|| self.rank(bit))
+    }
+}
+
+impl<T> Default for SeqMap<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T> SeqMap<T> {
+    pub fn insert(&mut self, seq: Seq, value: T) {
+        let (chunk, bit) = split(seq);
+        let chunk = self.0.entry(chunk).or_insert(Chunk { present: 0, values: Vec::new() });
+        assert!(chunk.present & bit == 0, "a sequence number was used twice");
+        chunk.values.insert(chunk.rank(bit), value);
+        chunk.present |= bit;
+    }
+
+    pub fn get(&self, seq: Seq) -> Option<&T> {
+        let (chunk, bit) = split(seq);
+        let chunk = self.0.get(&chunk)?;
+        Some(&chunk.values[chunk.find(bit)?])
+    }
+
+    pub fn get_mut(&mut self, seq: Seq) -> Option<&mut T> {
+        let (chunk, bit) = split(seq);
+        let chunk = self.0.get_mut(&chunk)?;
+        chunk.find(bit).map(|at| &mut chunk.values[at])
+    }
+
+    pub fn remove(&mut self, seq: Seq) -> Option<T> {
+        let (chunk, bit) = split(seq);
+        let Entry::Occupied(mut entry) = self.0.entry(chunk) else { return None };
+        let chunk = entry.get_mut();
+        let value = chunk.values.remove(chunk.find(bit)?);
+        chunk.present &= !bit;
+        match chunk.values.len() {
+            0 => drop(entry.remove()),
+            1 => chunk.values.shrink_to_fit(),
+            _ => {}
+        }
+        Some(value)
+    }
+
+    /// In order, starting at `first`.
+    pub fn from(&self, first: Seq) -> impl Iterator<Item = (Seq, &T)> {
+        let all = self.0.range(first / 64..).flat_map(|(&at, chunk)| chunk.pairs(at));
+        all.skip_while(move |&(seq, _)| seq < first)
+    }
+
+    pub fn newest_first(&self) -> impl Iterator<Item = (Seq, &T)> {
+        let pairs = |(&at, chunk)| Vec::from_iter(Chunk::pairs(chunk, at)).into_iter().rev();
+        self.0.iter().rev().flat_map(pairs)
+    }
+
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        self.0.into_values().flat_map(|chunk| chunk.values)
+    }
+}

@@ -1,0 +1,134 @@
+//! A message on its way in: a [`Draft`] is what was sent, [`Checked`] has passed the rules that hold for any queue,
+//! and a [`Message`] is what a queue stores.
+
+mod attributes;
+
+use std::sync::Arc;
+
+use md5::{Digest as _, Md5};
+use uuid::Uuid;
+
+use crate::{
+    QueueName, Refusal, Timestamp,
+    limits::{Delay, check_token},
+};
+pub use attributes::{Attribute, AttributeFilter, RawAttribute, Value, attributes_digest};
+
+/// An MD5 digest.
+pub type Digest = [u8; 16];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub id: Uuid,
+    pub sent_at: Timestamp,
+    pub sender: Arc<str>,
+    pub body: String,
+    pub body_digest: Digest,
+    /// By name.
+    pub attributes: Vec<Attribute>,
+    pub trace_header: Option<String>,
+    pub group: Option<String>,
+    pub deduplication_id: Option<String>,
+    pub dead_letter_source: Option<QueueName>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    /// Not yet known to be text.
+    pub body: Vec<u8>,
+    pub delay_secs: Option<i64>,
+    pub attributes: Vec<RawAttribute>,
+    pub system_attributes: Vec<RawAttribute>,
+    /// Stands in for an `AWSTraceHeader` that was not given.
+    pub ambient_trace_header: Option<String>,
+    pub group: Option<String>,
+    pub deduplication_id: Option<String>,
+}
+
+/// Made without a queue at hand, so that scanning and hashing a body hold up nobody else.
+pub struct Checked {
+    pub(crate) size: usize,
+    pub(crate) has_group: bool,
+    pub(crate) has_deduplication_id: bool,
+    pub(crate) content: Result<Content, Refusal>,
+}
+
+pub(crate) struct Content {
+    /// Its id and time are the queue's to fill in.
+    pub message: Message,
+    pub delay: Option<Delay>,
+    pub attributes_digest: Option<Digest>,
+    pub system_attributes_digest: Option<Digest>,
+}
+
+impl Draft {
+    pub fn text(body: impl Into<String>) -> Self {
+        Self { body: body.into().into_bytes(), ..Self::default() }
+    }
+
+    pub fn check(self, sender: &Arc<str>) -> Checked {
+        Checked {
+            size: self.body.len() + self.attributes.iter().map(RawAttribute::size).sum::<usize>(),
+            has_group: self.group.is_some(),
+            has_deduplication_id: self.deduplication_id.is_some(),
+            content: self.content(sender),
+        }
+    }
+
+    fn content(self, sender: &Arc<str>) -> Result<Content, Refusal> {
+        if self.body.is_empty() {
+            return Err(Refusal::Missing("MessageBody"));
+        }
+        let body = text(self.body).map_err(Refusal::Character)?;
+        let delay = Delay::optional("DelaySeconds", self.delay_secs)?;
+        for (parameter, id) in [("MessageGroupId", &self.group), ("MessageDeduplicationId", &self.deduplication_id)] {
+            id.as_deref().map_or(Ok(()), |id| check_token(parameter, id))?;
+        }
+        let attributes = attributes::check(self.attributes)?;
+        let (trace_header, system_attributes_digest) = attributes::check_system(self.system_attributes)?;
+        Ok(Content {
+            delay,
+            attributes_digest: attributes_digest(&attributes),
+            system_attributes_digest,
+            message: Message {
+                id: Uuid::nil(),
+                sent_at: Timestamp::default(),
+                sender: sender.clone(),
+                body_digest: Md5::digest(&body).into(),
+                body,
+                attributes,
+                trace_header: trace_header
+                    .or(self.ambient_trace_header.filter(|text| attributes::is_trace_header(text))),
+                group: self.group,
+                deduplication_id: self.deduplication_id,
+                dead_letter_source: None,
+            },
+        })
+    }
+}
+
+/// The bytes as text that XML can carry, or else the first character that it can't.
+fn text(bytes: Vec<u8>) -> Result<String, u32> {
+    let text =
+        String::from_utf8(bytes).map_err(|error| match error.as_bytes()[error.utf8_error().valid_up_to()..] {
+            [0xed, high, low, ..] => 0xd000 | u32::from(high & 0x3f) << 6 | u32::from(low & 0x3f),
+            ref rest => rest[0].into(),
+        })?;
+    // Without branches, so that it compiles to vector instructions. U+FFFE and U+FFFF start with 0xEF.
+    if !text.bytes().fold(false, |suspect, byte| suspect | is_control(byte) | (byte == 0xef)) {
+        return Ok(text);
+    }
+    match text.chars().find(|&found| is_forbidden(found)) {
+        Some(forbidden) => Err(forbidden.into()),
+        None => Ok(text),
+    }
+}
+
+/// Whether XML, and therefore SQS, has no way to write the character.
+pub fn is_forbidden(character: char) -> bool {
+    matches!(character, '\u{fffe}' | '\u{ffff}') || u8::try_from(character).is_ok_and(is_control)
+}
+
+fn is_control(byte: u8) -> bool {
+    (byte < 0x20) & (byte != b'\t') & (byte != b'\n') & (byte != b'\r')
+}

@@ -1,0 +1,106 @@
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Refusal, limits::is_plain_name};
+
+/// The server's one account. It is shown in ARNs and never stored, so it can change between starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Account(Arc<str>);
+
+impl FromStr for Account {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let valid = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
+        valid.then(|| Self(text.into())).ok_or("an account id is 12 digits")
+    }
+}
+
+impl Account {
+    pub fn arn(&self, service: &str, region: &str, resource: impl fmt::Display) -> String {
+        format!("arn:aws:{service}:{region}:{self}:{resource}")
+    }
+
+    /// The region and resource of an ARN, if it is one of this account's in `service`.
+    pub fn parse_arn<'a>(&self, service: &str, arn: &'a str) -> Option<(&'a str, &'a str)> {
+        match arn.splitn(6, ':').collect::<Vec<_>>()[..] {
+            ["arn", _, its_service, region, account, resource] if its_service == service && account == &*self.0 => {
+                Some((region, resource))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// Wider than AWS's list, as local set-ups use names such as `local`.
+pub fn is_region(text: &str) -> bool {
+    is_plain_name(text)
+}
+
+/// A queue's name in its region's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct QueueName {
+    region: String,
+    name: String,
+}
+
+impl QueueName {
+    /// Whether the name is one that a queue could have. See [`Self::for_new_queue`] for why it isn't.
+    pub fn new(region: &str, name: &str) -> Option<Self> {
+        let valid = is_region(region) && name.len() <= 80 && is_plain_name(name.strip_suffix(".fifo").unwrap_or(name));
+        valid.then(|| Self { region: region.into(), name: name.into() })
+    }
+
+    pub fn for_new_queue(region: &str, name: &str, fifo: bool) -> Result<Self, Refusal> {
+        Self::new(region, name).filter(|name| name.is_fifo() == fifo).ok_or_else(|| {
+            Refusal::invalid(if fifo {
+                "The name of a FIFO queue can only include alphanumeric characters, hyphens, or underscores, \
+                 must end with .fifo suffix and be 1 to 80 in length."
+            } else {
+                "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in length"
+            })
+        })
+    }
+
+    /// A queue that a service keeps for itself. No client can spell its name.
+    pub fn inbox(region: &str, owner: &str) -> Self {
+        Self { region: region.into(), name: format!("inbox:{owner}") }
+    }
+
+    pub fn from_arn(account: &Account, arn: &str) -> Option<Self> {
+        account.parse_arn("sqs", arn).and_then(|(region, name)| Self::new(region, name))
+    }
+
+    pub fn arn(&self, account: &Account) -> String {
+        account.arn("sqs", &self.region, &self.name)
+    }
+
+    pub fn region(&self) -> &str {
+        &self.region
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn is_fifo(&self) -> bool {
+        self.name.ends_with(".fifo")
+    }
+
+    pub fn is_inbox(&self) -> bool {
+        self.name.starts_with("inbox:")
+    }
+}
+
+impl fmt::Display for QueueName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.region, self.name)
+    }
+}

@@ -1,0 +1,90 @@
+/// Why a request was turned down. Nothing changed. The texts are AWS's wherever those are known, as clients match them.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("The specified queue does not exist.")]
+    NoSuchQueue,
+    #[error("A queue already exists with the same name and a different value for attribute {0}")]
+    ExistsWithOtherAttribute(String),
+    #[error("A queue already exists with the same name and different tags")]
+    ExistsWithOtherTags,
+
+    #[error("The request must contain the parameter {0}.")]
+    Missing(&'static str),
+    #[error("Value {value} for parameter {parameter} is invalid. Reason: {reason}")]
+    Value { parameter: &'static str, value: String, reason: String },
+    /// A bad parameter that AWS describes in a sentence of its own.
+    #[error("{0}")]
+    Invalid(String),
+
+    #[error("Unknown Attribute {0}.")]
+    UnknownAttribute(String),
+    #[error("Invalid value for the parameter {0}.")]
+    AttributeValue(String),
+    #[error("Invalid value for the parameter FifoQueue. Reason: Modifying queue type is not supported.")]
+    TypeChange,
+    #[error(
+        "You can use one type of server-side encryption (SSE) at one time. You can either enable KMS SSE or SQS SSE."
+    )]
+    TwoEncryptions,
+    #[error("{0}")]
+    OverLimit(String),
+
+    #[error(
+        "Invalid binary character '#x{0:X}' was found in the message body, the set of allowed characters is \
+         #x9 | #xA | #xD | #x20 to #xD7FF | #xE000 to #xFFFD | #x10000 to #x10FFFF"
+    )]
+    Character(u32),
+    #[error("One or more parameters are invalid. Reason: Message must be shorter than {0} bytes.")]
+    TooLarge(u32),
+    #[error("One or more parameters cannot be validated. Reason: Message must be shorter than {0} bytes.")]
+    EntryTooLarge(u32),
+
+    #[error("The input receipt handle \"{0}\" is not a valid receipt handle.")]
+    BadHandle(String),
+    #[error("Value {0} for parameter ReceiptHandle is invalid. Reason: The receipt handle has expired.")]
+    ExpiredHandle(String),
+    #[error("The receipt handle has expired")]
+    EntryExpiredHandle,
+
+    #[error("There should be at least one {0}RequestEntry in the request.")]
+    EmptyBatch(&'static str),
+    #[error("Maximum number of entries per request are 10. You have sent {0}.")]
+    TooManyEntries(usize),
+    #[error(
+        "A batch entry id can only contain alphanumeric characters, hyphens and underscores. \
+         It can be at most 80 letters long."
+    )]
+    BadEntryId,
+    #[error("Id {0} repeated.")]
+    RepeatedEntryId(String),
+    #[error("Batch requests cannot be longer than 1048576 bytes. You have sent {0} bytes.")]
+    BatchTooLong(usize),
+
+    #[error("The resource that you specified for the {0} parameter doesn't exist.")]
+    NoSuchResource(&'static str),
+    #[error("Task does not exist.")]
+    NoSuchTask,
+    #[error("Only active tasks can be cancelled.")]
+    TaskNotRunning,
+    #[error("There is already a task running. Only one active task is allowed for a source queue arn at a given time.")]
+    TaskRunning,
+}
+
+impl Refusal {
+    pub fn value(parameter: &'static str, value: impl ToString, reason: impl Into<String>) -> Self {
+        Self::Value { parameter, value: value.to_string(), reason: reason.into() }
+    }
+
+    pub fn invalid(text: impl Into<String>) -> Self {
+        Self::Invalid(text.into())
+    }
+
+    /// The same refusal as AWS words it for one entry of a batch.
+    pub fn for_entry(self) -> Self {
+        match self {
+            Self::TooLarge(limit) => Self::EntryTooLarge(limit),
+            Self::ExpiredHandle(_) => Self::EntryExpiredHandle,
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Tags. AWS ignores those that start with `yukue:`, so they carry our own settings.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Refusal, limits::VisibilityTimeout};
+
+const MAX_TAGS: usize = 50;
+const BACKOFF: &str = "yukue:backoff";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tags(BTreeMap<String, String>);
+
+impl Tags {
+    /// These tags with `added` merged in.
+    pub fn with(&self, added: BTreeMap<String, String>) -> Result<Self, Refusal> {
+        added.iter().try_for_each(|(key, value)| check(key, value))?;
+        let mut merged = self.clone();
+        merged.0.extend(added);
+        if merged.0.len() > MAX_TAGS {
+            return Err(Refusal::invalid(format!("Too many tags: at most {MAX_TAGS} are allowed.")));
+        }
+        Ok(merged)
+    }
+
+    pub fn remove(&mut self, keys: &[String]) {
+        keys.iter().for_each(|key| drop(self.0.remove(key)));
+    }
+
+    pub fn all(&self) -> &BTreeMap<String, String> {
+        &self.0
+    }
+
+    pub fn backoff(&self) -> Option<Backoff> {
+        Backoff::parse(self.0.get(BACKOFF)?)
+    }
+}
+
+fn check(key: &str, value: &str) -> Result<(), Refusal> {
+    let allowed = |text: &str| text.chars().all(|c| c.is_alphanumeric() || c.is_whitespace() || "_.:/=+-@".contains(c));
+    let reason = if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 {
+        "A key is 1 to 128 characters long, and a value at most 256."
+    } else if !allowed(key) || !allowed(value) {
+        "Tags can only contain letters, digits, whitespace and _ . : / = + - @"
+    } else if key.to_ascii_lowercase().starts_with("aws:") {
+        "The prefix aws: is reserved."
+    } else if key == BACKOFF && Backoff::parse(value).is_none() {
+        "Write the first and the longest wait, such as 2s..5m, each between 1s and 12h."
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::value("Tags", format!("{key}={value}"), reason))
+}
+
+/// How an event source mapping spaces out the retries of a message.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Backoff {
+    first: Duration,
+    longest: Duration,
+}
+
+impl Backoff {
+    fn parse(text: &str) -> Option<Self> {
+        let duration = |text: &str| Duration::try_from(text.trim().parse::<jiff::SignedDuration>().ok()?).ok();
+        let (first, longest) = text.split_once("..")?;
+        let (first, longest) = (duration(first)?, duration(longest)?);
+        let valid = Duration::from_secs(1) <= first && first <= longest && longest <= VisibilityTimeout::MAX.duration();
+        valid.then_some(Self { first, longest })
+    }
+
+    /// Doubles with each failure. `jitter`, from 0 to 1, picks a point in the upper half of that.
+    pub fn after(self, failures: u32, jitter: f64) -> Duration {
+        let full = self.first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(self.longest);
+        full.mul_f64(0.5 + jitter / 2.0).max(self.first)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_doubles_from_the_first_wait_to_the_longest() {
+        let backoff = Backoff::parse("2s..5m").unwrap();
+        let waits = |jitter| [1, 2, 3, 9, 1000].map(|failures| backoff.after(failures, jitter).as_secs());
+        assert_eq!(waits(1.0), [2, 4, 8, 300, 300]);
+        assert_eq!(waits(0.0), [2, 2, 4, 150, 150]);
+    }
+
+    #[test]
+    fn a_backoff_needs_two_ordered_bounds() {
+        for bad in ["", "2s", "5m..2s", "0s..1s", "1s..13h", "2..5", "-1s..2s"] {
+            assert_eq!(Backoff::parse(bad), None, "{bad}");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! A blob is a run of chunks under an upload number, and a name that points to that number once all have arrived.
+
+use std::{ops::Range, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::{Bytes, BytesMut};
+use futures_util::{StreamExt, stream::BoxStream};
+use redb::{ReadableTable, TableDefinition, WriteTransaction};
+use tokio::sync::OnceCell;
+
+use super::file::{DatabaseFile, Layout, Outcome};
+use crate::{Blobs, Result};
+
+type Upload = u64;
+
+/// Name to upload and size.
+const NAMES: TableDefinition<&str, (Upload, u64)> = TableDefinition::new("names");
+/// Upload and offset to bytes.
+const CHUNKS: TableDefinition<(Upload, u64), &[u8]> = TableDefinition::new("chunks");
+const UNFINISHED: TableDefinition<Upload, ()> = TableDefinition::new("unfinished");
+const LAST_UPLOAD: TableDefinition<(), Upload> = TableDefinition::new("last_upload");
+
+/// Just under a power of two, to which redb rounds up.
+const CHUNK_BYTES: usize = (256 << 10) - 256;
+/// How much of an upload is held in memory before it is written.
+const BUFFER_BYTES: usize = 16 * CHUNK_BYTES;
+
+pub const LAYOUT: Layout = Layout {
+    cache_bytes: 2 << 20,
+    create_tables: |transaction| {
+        transaction.open_table(NAMES)?;
+        transaction.open_table(CHUNKS)?;
+        Ok(())
+    },
+};
+
+pub struct BlobFile {
+    file: Arc<DatabaseFile>,
+    /// Set once the uploads that the last process left unfinished are gone.
+    swept: OnceCell<()>,
+}
+
+impl BlobFile {
+    pub fn new(file: Arc<DatabaseFile>) -> Self {
+        Self { file, swept: OnceCell::new() }
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        let sweep = self.file.write(|transaction| {
+            let unfinished: Outcome<Vec<Upload>> =
+                transaction.open_table(UNFINISHED)?.iter()?.map(|row| Ok(row?.0.value())).collect();
+            unfinished?.into_iter().try_for_each(|upload| discard(transaction, upload))
+        });
+        sweep.await
+    }
+
+    async fn upload(
+        &self,
+        name: &str,
+        mut content: BoxStream<'_, Result<Bytes>>,
+        upload: &mut Option<Upload>,
+    ) -> Result<()> {
+        let (mut buffer, mut offset) = (BytesMut::new(), 0);
+        while let Some(bytes) = content.next().await {
+            buffer.extend_from_slice(&bytes?);
+            while buffer.len() > BUFFER_BYTES {
+                let (part, so_far) = (buffer.split_to(BUFFER_BYTES), *upload);
+                *upload = Some(self.file.write(move |transaction| append(transaction, so_far, offset, &part)).await?);
+                offset += BUFFER_BYTES as u64;
+            }
+        }
+        // Should this last write be in doubt, the chunks may have a name by now and must stay.
+        let (name, so_far) = (name.to_owned(), upload.take());
+        let finish = self.file.write(move |transaction| {
+            let upload = append(transaction, so_far, offset, &buffer)?;
+            transaction.open_table(UNFINISHED)?.remove(upload)?;
+            unlink(transaction, &name)?;
+            transaction.open_table(NAMES)?.insert(name.as_str(), (upload, offset + buffer.len() as u64))?;
+            Ok(())
+        });
+        finish.await
+    }
+}
+
+#[async_trait]
+impl Blobs for BlobFile {
+    async fn put(&self, name: &str, content: BoxStream<'_, Result<Bytes>>) -> Result<()> {
+        self.swept.get_or_try_init(|| self.sweep()).await?;
+        let mut abandoned = None;
+        let result = self.upload(name, content, &mut abandoned).await;
+        if let Some(upload) = abandoned {
+            self.file.write(move |transaction| discard(transaction, upload)).await?;
+        }
+        result
+    }
+
+    async fn get(&self, name: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        let name = name.to_owned();
+        let get = self.file.read(move |transaction| {
+            let Some((upload, size)) = transaction.open_table(NAMES)?.get(name.as_str())?.map(|row| row.value()) else {
+                return Ok(None);
+            };
+            let end = range.end.min(size);
+            let start = range.start.min(end);
+            let first = start - start % CHUNK_BYTES as u64;
+            let mut bytes = Vec::new();
+            for chunk in transaction.open_table(CHUNKS)?.range((upload, first)..(upload, end))? {
+                bytes.extend_from_slice(chunk?.1.value());
+            }
+            Ok(Some(Bytes::from(bytes).slice((start - first) as usize..(end - first) as usize)))
+        });
+        get.await
+    }
+
+    async fn list(&self, prefix: &str) -> Result<Vec<(String, u64)>> {
+        let prefix = prefix.to_owned();
+        let list = self.file.read(move |transaction| {
+            let table = transaction.open_table(NAMES)?;
+            let rows = table.range(prefix.as_str()..)?.map(|row| row.map(|(k, v)| (k.value().to_owned(), v.value().1)));
+            let inside = rows.take_while(|row| row.as_ref().map_or(true, |(name, _)| name.starts_with(&prefix)));
+            Ok(inside.collect::<Result<_, _>>()?)
+        });
+        list.await
+    }
+
+    async fn delete(&self, name: &str) -> Result<()> {
+        let name = name.to_owned();
+        self.file.write(move |transaction| unlink(transaction, &name)).await
+    }
+}
+
+/// Adds chunks to an upload, starting one if there is none.
+fn append(transaction: &WriteTransaction, upload: Option<Upload>, offset: u64, bytes: &[u8]) -> Outcome<Upload> {
+    let upload = match upload {
+        Some(upload) => upload,
+        None => {
+            let mut last = transaction.open_table(LAST_UPLOAD)?;
+            let upload = last.get(())?.map_or(0, |last| last.value()) + 1;
+            last.insert((), upload)?;
+            transaction.open_table(UNFINISHED)?.insert(upload, ())?;
+            upload
+        }
+    };
+    let mut chunks = transaction.open_table(CHUNKS)?;
+    for (at, chunk) in (offset..).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
+        chunks.insert((upload, at), chunk)?;
+    }
+    Ok(upload)
+}
+
+fn unlink(transaction: &WriteTransaction, name: &str) -> Outcome<()> {
+    let upload = transaction.open_table(NAMES)?.remove(name)?.map(|row| row.value().0);
+    upload.map_or(Ok(()), |upload| discard(transaction, upload))
+}
+
+fn discard(transaction: &WriteTransaction, upload: Upload) -> Outcome<()> {
+    transaction.open_table(UNFINISHED)?.remove(upload)?;
+    Ok(transaction.open_table(CHUNKS)?.retain_in((upload, 0)..(upload + 1, 0), |_, _| false)?)
+}

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use redb::{ReadableTable, TableDefinition};
+
+use super::file::{DatabaseFile, Layout};
+use crate::{Catalogue, Definition, Result, StoreError, Version};
+
+const DEFINITIONS: TableDefinition<&str, (Version, &[u8])> = TableDefinition::new("definitions");
+const LAST_VERSION: TableDefinition<(), Version> = TableDefinition::new("last_version");
+
+pub const LAYOUT: Layout =
+    Layout { cache_bytes: 1 << 20, create_tables: |transaction| Ok(transaction.open_table(DEFINITIONS).map(drop)?) };
+
+pub struct CatalogueFile(pub Arc<DatabaseFile>);
+
+#[async_trait]
+impl Catalogue for CatalogueFile {
+    async fn list(&self, prefix: &str) -> Result<Vec<Definition>> {
+        let prefix = prefix.to_owned();
+        let list = self.0.read(move |transaction| {
+            let mut definitions = Vec::new();
+            for row in transaction.open_table(DEFINITIONS)?.range(prefix.as_str()..)? {
+                let (name, stored) = row?;
+                let (name, (version, value)) = (name.value(), stored.value());
+                if !name.starts_with(&prefix) {
+                    break;
+                }
+                definitions.push(Definition { name: name.into(), version, value: Bytes::copy_from_slice(value) });
+            }
+            Ok(definitions)
+        });
+        list.await
+    }
+
+    async fn swap(&self, name: &str, expected: Option<Version>, value: Option<Bytes>) -> Result<Version> {
+        let name = name.to_owned();
+        let swap = self.0.write(move |transaction| {
+            let mut definitions = transaction.open_table(DEFINITIONS)?;
+            if definitions.get(name.as_str())?.map(|stored| stored.value().0) != expected {
+                return Ok(Err(StoreError::Conflict));
+            }
+            let mut last = transaction.open_table(LAST_VERSION)?;
+            let version = last.get(())?.map_or(0, |last| last.value()) + 1;
+            last.insert((), version)?;
+            match value {
+                Some(value) => definitions.insert(name.as_str(), (version, &*value))?,
+                None => definitions.remove(name.as_str())?,
+            };
+            Ok(Ok(version))
+        });
+        swap.await?
+    }
+}

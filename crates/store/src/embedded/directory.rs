@@ -1,0 +1,105 @@
+//! The data directory: its lock, its format stamp, and what goes wrong in opening it.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::file::{DatabaseFile, Layout};
+use crate::{FORMAT, ShardId, StoreError, private_file};
+
+const STAMP: &str = "format.json";
+const SHARDS: ShardId = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("another yukue server is using the data directory {0}. Stop it, or choose another with --data-dir")]
+    InUse(PathBuf),
+    #[error("cannot write to the data directory {0}: {1}. Fix its permissions, or choose another with --data-dir")]
+    Unwritable(PathBuf, io::Error),
+    #[error("the data in {0} has format {1}, but this yukue reads formats up to {FORMAT}. Upgrade yukue")]
+    Newer(PathBuf, u32),
+    #[error("cannot open {0}: {1}")]
+    Unreadable(PathBuf, StoreError),
+}
+
+/// A plain file, so that it stays readable whatever a later format does to the others.
+#[derive(Serialize, Deserialize)]
+struct Stamp {
+    format: u32,
+    #[serde(default)]
+    shards: ShardId,
+}
+
+pub struct Directory {
+    path: PathBuf,
+    /// Absent until every file of a new store exists. Once it is there, a missing file is damage.
+    stamp: Option<Stamp>,
+    _lock: File,
+}
+
+impl Directory {
+    pub fn claim(path: &Path) -> Result<Self, OpenError> {
+        let unwritable = |error| OpenError::Unwritable(path.into(), error);
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unwritable)?;
+        let lock = touch(&path.join("lock")).map_err(unwritable)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => OpenError::InUse(path.into()),
+            TryLockError::Error(error) => unwritable(error),
+        })?;
+
+        let damaged = |why: String| OpenError::Unreadable(path.join(STAMP), StoreError::Damaged(why));
+        let stamp: Option<Stamp> = match fs::read(path.join(STAMP)) {
+            Ok(text) => Some(serde_json::from_slice(&text).map_err(|error| damaged(error.to_string()))?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(unwritable(error)),
+        };
+        match stamp {
+            Some(Stamp { format, .. }) if format > FORMAT => Err(OpenError::Newer(path.into(), format)),
+            Some(Stamp { shards: 0, .. }) => Err(damaged("it names no shards".into())),
+            _ => Ok(Self { path: path.into(), stamp, _lock: lock }),
+        }
+    }
+
+    pub fn shard_count(&self) -> ShardId {
+        self.stamp.as_ref().map_or(SHARDS, |stamp| stamp.shards)
+    }
+
+    pub fn open(&self, name: &str, layout: Layout) -> Result<Arc<DatabaseFile>, OpenError> {
+        let path = self.path.join(name);
+        let opened = if self.stamp.is_some() {
+            DatabaseFile::open(&path, layout)
+        } else {
+            touch(&path).map_err(|error| OpenError::Unwritable(self.path.clone(), error))?;
+            DatabaseFile::create(&path, layout)
+        };
+        opened.map_err(|error| OpenError::Unreadable(path, error))
+    }
+
+    /// Declares a new store complete, and makes the directory itself outlast a power cut.
+    pub fn stamp(&self) -> Result<(), OpenError> {
+        if self.stamp.is_some() {
+            return Ok(());
+        }
+        let write = || {
+            File::open(&self.path)?.sync_all()?;
+            private_file::write(&self.path, STAMP, &serde_json::to_vec(&Stamp { format: FORMAT, shards: SHARDS })?)?;
+            // A parent that we may not read is one in which we created nothing.
+            let parents = self.path.canonicalize()?;
+            parents.ancestors().skip(1).map_while(|parent| File::open(parent).ok()).for_each(|parent| {
+                let _ = parent.sync_all();
+            });
+            Ok(())
+        };
+        write().map_err(|error| OpenError::Unwritable(self.path.clone(), error))
+    }
+}
+
+fn touch(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+}

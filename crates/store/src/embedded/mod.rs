@@ -1,0 +1,59 @@
+//! The store in a local directory: a redb file for each shard, since redb has one writer a file, one for the
+//! catalogue and one for blobs.
+
+mod blobs;
+mod catalogue;
+mod directory;
+mod file;
+mod shard;
+
+use std::{path::Path, sync::Arc};
+
+use async_trait::async_trait;
+
+use crate::{Blobs, Catalogue, Lease, Result, ShardId, Store};
+use blobs::BlobFile;
+use catalogue::CatalogueFile;
+use directory::Directory;
+pub use directory::OpenError;
+use shard::ShardFile;
+
+pub struct Embedded {
+    shards: Vec<Arc<ShardFile>>,
+    catalogue: CatalogueFile,
+    blobs: BlobFile,
+    /// Last, so that its lock outlasts the files.
+    _directory: Directory,
+}
+
+impl Embedded {
+    /// Opens the store in `path`, creating it if there is none.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let directory = Directory::claim(path)?;
+        let shard = |n| directory.open(&format!("shard-{n}.redb"), shard::LAYOUT).map(ShardFile::new);
+        let shards = (0..directory.shard_count()).map(shard).collect::<Result<_, _>>()?;
+        let catalogue = CatalogueFile(directory.open("catalogue.redb", catalogue::LAYOUT)?);
+        let blobs = BlobFile::new(directory.open("blobs.redb", blobs::LAYOUT)?);
+        directory.stamp()?;
+        Ok(Self { shards, catalogue, blobs, _directory: directory })
+    }
+}
+
+#[async_trait]
+impl Store for Embedded {
+    fn shard_count(&self) -> ShardId {
+        self.shards.len() as ShardId
+    }
+
+    async fn acquire(&self, shard: ShardId) -> Result<Arc<dyn Lease>> {
+        self.shards[usize::from(shard)].acquire().await
+    }
+
+    fn catalogue(&self) -> &dyn Catalogue {
+        &self.catalogue
+    }
+
+    fn blobs(&self) -> &dyn Blobs {
+        &self.blobs
+    }
+}

@@ -1,0 +1,90 @@
+//! Durable bytes. This file is the contract; `tests/contract.rs` holds every implementation to it.
+//!
+//! A store has three parts that share no transaction: numbered shards for queues, a catalogue of definitions, and
+//! blobs. A write that returns `Ok` survives a power cut. One that returns an error may or may not have happened.
+
+mod embedded;
+mod error;
+#[cfg(feature = "faulty")]
+pub mod faulty;
+pub mod private_file;
+
+use std::{ops::Range, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+
+pub use embedded::{Embedded, OpenError};
+pub use error::StoreError;
+
+/// The version of everything that is stored, by this crate and by those above it.
+pub const FORMAT: u32 = 1;
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+pub type ShardId = u16;
+pub type Key = u128;
+pub type PackId = u64;
+pub type Version = u64;
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Fixed when the store is created.
+    fn shard_count(&self) -> ShardId;
+    /// Takes the shard over: from now on every earlier lease on it fails with [`StoreError::Fenced`].
+    async fn acquire(&self, shard: ShardId) -> Result<Arc<dyn Lease>>;
+    fn catalogue(&self) -> &dyn Catalogue;
+    fn blobs(&self) -> &dyn Blobs;
+}
+
+/// The right to write one shard, which holds small records that change and large packs that never do.
+#[async_trait]
+pub trait Lease: Send + Sync {
+    /// The first `limit` records in `keys`, in order.
+    async fn scan(&self, keys: Range<Key>, limit: usize) -> Result<Vec<(Key, Bytes)>>;
+    /// Applies all of the batch or none of it. After an error, acquire the shard again to learn which.
+    async fn commit(&self, batch: Batch) -> Result<()>;
+    async fn read(&self, pack: PackId) -> Result<Option<Bytes>>;
+}
+
+/// Changes to a shard, applied in order. `None` deletes.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub records: Vec<(Key, Option<Bytes>)>,
+    pub packs: Vec<(PackId, Option<Bytes>)>,
+}
+
+#[async_trait]
+pub trait Catalogue: Send + Sync {
+    /// Every definition whose name starts with `prefix`, by name.
+    async fn list(&self, prefix: &str) -> Result<Vec<Definition>>;
+    /// Writes or deletes `name` if its version is still `expected` (`None`: it doesn't exist), and otherwise fails
+    /// with [`StoreError::Conflict`]. No version is ever used twice.
+    async fn swap(&self, name: &str, expected: Option<Version>, value: Option<Bytes>) -> Result<Version>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Definition {
+    pub name: String,
+    pub version: Version,
+    pub value: Bytes,
+}
+
+#[async_trait]
+pub trait Blobs: Send + Sync {
+    /// Stores or replaces a blob, which shows only once all of it is durable.
+    async fn put(&self, name: &str, content: BoxStream<'_, Result<Bytes>>) -> Result<()>;
+    /// The part of the blob that lies in `range`.
+    async fn get(&self, name: &str, range: Range<u64>) -> Result<Option<Bytes>>;
+    /// The name and size of every blob whose name starts with `prefix`, by name.
+    async fn list(&self, prefix: &str) -> Result<Vec<(String, u64)>>;
+    async fn delete(&self, name: &str) -> Result<()>;
+
+    async fn put_whole(&self, name: &str, content: Bytes) -> Result<()> {
+        self.put(name, Box::pin(futures_util::stream::iter([Ok(content)]))).await
+    }
+
+    async fn get_whole(&self, name: &str) -> Result<Option<Bytes>> {
+        self.get(name, 0..u64::MAX).await
+    }
+}

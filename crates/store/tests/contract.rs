@@ -1,0 +1,126 @@
+//! What every store must do. Each test runs against each implementation.
+
+use bytes::Bytes;
+use futures_util::stream;
+use yukue_store::{Batch, Embedded, Store, StoreError, faulty::Faulty};
+
+/// Opens the same stored data each time it is called.
+type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;
+
+macro_rules! against_every_store {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use super::*;
+
+            #[tokio::test]
+            async fn embedded() {
+                let directory = tempfile::tempdir().unwrap();
+                $test(&|| Box::new(Embedded::open(directory.path()).unwrap())).await;
+            }
+
+            #[tokio::test]
+            async fn faulty() {
+                let store = Faulty::new(2);
+                $test(&|| Box::new(store.clone())).await;
+            }
+        }
+    )*};
+}
+
+against_every_store!(
+    commits_are_there_after_reopening,
+    a_scan_is_ordered_bounded_and_within_its_shard,
+    a_new_owner_fences_the_old_one,
+    a_swap_needs_the_current_version,
+    a_blob_reads_back_in_any_range,
+    a_broken_upload_leaves_the_old_blob,
+);
+
+fn some(text: &'static str) -> Option<Bytes> {
+    Some(text.into())
+}
+
+fn records(keys: impl IntoIterator<Item = u128>) -> Batch {
+    Batch { records: keys.into_iter().map(|key| (key, some("value"))).collect(), packs: vec![] }
+}
+
+async fn commits_are_there_after_reopening(open: Open<'_>) {
+    {
+        let lease = open().acquire(0).await.unwrap();
+        let first =
+            Batch { records: vec![(1, some("a")), (2, some("b"))], packs: vec![(7, some("x")), (8, some("y"))] };
+        lease.commit(first).await.unwrap();
+        lease.commit(Batch { records: vec![(1, None), (2, some("c"))], packs: vec![(7, None)] }).await.unwrap();
+    }
+    let lease = open().acquire(0).await.unwrap();
+    assert_eq!(lease.scan(0..u128::MAX, 10).await.unwrap(), [(2, "c".into())]);
+    assert_eq!((lease.read(7).await.unwrap(), lease.read(8).await.unwrap()), (None, some("y")));
+}
+
+async fn a_scan_is_ordered_bounded_and_within_its_shard(open: Open<'_>) {
+    let store = open();
+    let lease = store.acquire(1).await.unwrap();
+    lease.commit(records([1 << 100, 300, 5, 2, 256])).await.unwrap();
+    let keys =
+        async |range, limit| Vec::from_iter(lease.scan(range, limit).await.unwrap().into_iter().map(|row| row.0));
+    assert_eq!(keys(3..u128::MAX, 3).await, [5, 256, 300]);
+    assert_eq!(keys(2..256, 10).await, [2, 5]);
+    assert_eq!(store.acquire(0).await.unwrap().scan(0..u128::MAX, 10).await.unwrap(), []);
+}
+
+async fn a_new_owner_fences_the_old_one(open: Open<'_>) {
+    let store = open();
+    let (old, new) = (store.acquire(0).await.unwrap(), store.acquire(0).await.unwrap());
+    assert_eq!(old.commit(records([1])).await, Err(StoreError::Fenced));
+    new.commit(records([2])).await.unwrap();
+    assert_eq!(new.scan(0..9, 10).await.unwrap(), [(2, "value".into())]);
+}
+
+async fn a_swap_needs_the_current_version(open: Open<'_>) {
+    let second = {
+        let store = open();
+        let catalogue = store.catalogue();
+        let first = catalogue.swap("a/1", None, some("old")).await.unwrap();
+        assert_eq!(catalogue.swap("a/1", None, some("rival")).await, Err(StoreError::Conflict));
+        catalogue.swap("a/1", Some(first), None).await.unwrap();
+        let second = catalogue.swap("a/1", None, some("new")).await.unwrap();
+        assert_eq!(catalogue.swap("a/1", Some(first), some("stale")).await, Err(StoreError::Conflict));
+        catalogue.swap("b/1", None, some("other")).await.unwrap();
+        second
+    };
+    let listed = open().catalogue().list("a/").await.unwrap();
+    assert_eq!(listed, [yukue_store::Definition { name: "a/1".into(), version: second, value: "new".into() }]);
+}
+
+fn large() -> Bytes {
+    (0..9_000_000u32).map(|n| (n % 251) as u8).collect()
+}
+
+async fn a_blob_reads_back_in_any_range(open: Open<'_>) {
+    let content = large();
+    {
+        let store = open();
+        let parts = content.chunks(700_001).map(|part| Ok(Bytes::copy_from_slice(part)));
+        store.blobs().put("code/a", Box::pin(stream::iter(parts))).await.unwrap();
+        store.blobs().put_whole("empty", Bytes::new()).await.unwrap();
+    }
+    let store = open();
+    let blobs = store.blobs();
+    for range in [0..9_000_000, 0..1, 261_887..261_889, 300_000..300_000, 4_000_000..5_000_000] {
+        let expected = content.slice(range.start as usize..range.end as usize);
+        assert!(blobs.get("code/a", range.clone()).await.unwrap() == Some(expected), "{range:?}");
+    }
+    assert_eq!(blobs.get("code/a", 9_500_000..9_600_000).await.unwrap(), some(""));
+    assert_eq!(blobs.get_whole("empty").await.unwrap(), some(""));
+    assert_eq!(blobs.list("code/").await.unwrap(), [("code/a".into(), 9_000_000)]);
+    blobs.delete("code/a").await.unwrap();
+    assert_eq!(blobs.get_whole("code/a").await.unwrap(), None);
+}
+
+async fn a_broken_upload_leaves_the_old_blob(open: Open<'_>) {
+    let store = open();
+    store.blobs().put_whole("a", "old".into()).await.unwrap();
+    let broken = stream::iter([Ok(large()), Err(StoreError::Failed("cut off".into()))]);
+    assert_eq!(store.blobs().put("a", Box::pin(broken)).await, Err(StoreError::Failed("cut off".into())));
+    assert_eq!(store.blobs().get_whole("a").await.unwrap(), some("old"));
+}

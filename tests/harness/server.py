@@ -1,0 +1,119 @@
+"""Runs the real binary on a loopback port and makes clients for it."""
+
+import http.client
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import boto3
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.config import Config
+from botocore.credentials import Credentials
+
+from harness.waiting import eventually
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("YUKUE_BINARY", REPOSITORY / "target/debug/yukue"))
+KEY_ID, SECRET = "test-key", "test-secret"
+REGION = "us-east-1"
+
+
+def clean_environment(**more):
+    """An environment that holds none of the user's AWS settings, with the tests' own Python first on the PATH."""
+    return {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        **more,
+    }
+
+
+class Server:
+    """One `yukue serve` with its data under `directory`. It keeps its port across restarts."""
+
+    def __init__(self, directory, *flags, environment=None):
+        self.data_dir = Path(directory) / "data"
+        self.output_file = Path(directory) / "server.log"
+        self.flags = flags
+        root_key = {"YUKUE_ACCESS_KEY_ID": KEY_ID, "YUKUE_SECRET_ACCESS_KEY": SECRET}
+        self.environment = clean_environment(**(root_key if environment is None else environment))
+        self.port = 0
+        self.process = None
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def output(self):
+        """What the running process has printed so far."""
+        return self.output_file.read_text()
+
+    def start(self):
+        command = [BINARY, "serve", "--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data_dir, *self.flags]
+        with self.output_file.open("w") as output:
+            self.process = subprocess.Popen(
+                command, env=self.environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+
+        def listening():
+            assert self.process.poll() is None, self.output
+            return re.search(r"listening on http://127\.0\.0\.1:(\d+)\s", self.output)
+
+        self.port = int(eventually(listening)[1])
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        """Ends the process and returns its exit status."""
+        self.process.send_signal(how)
+        status = self.process.wait(timeout=30)
+        assert "panicked" not in self.output, self.output
+        return status
+
+    def crash_and_restart(self):
+        self.stop(signal.SIGKILL)
+        self.start()
+
+    def client(self, service, region=REGION, key=(KEY_ID, SECRET), session=None, **config):
+        """A boto3 client that never retries, so that a test sees every answer."""
+        defaults = {"retries": {"total_max_attempts": 1}, "proxies": {}, "max_pool_connections": 64}
+        return (session or boto3).client(
+            service,
+            endpoint_url=self.url,
+            region_name=region,
+            aws_access_key_id=key[0],
+            aws_secret_access_key=key[1],
+            config=Config(**{**defaults, **config}),
+        )
+
+    def client_environment(self):
+        """The environment in which a separate program finds this server."""
+        return clean_environment(
+            AWS_ENDPOINT_URL=self.url,
+            AWS_ACCESS_KEY_ID=KEY_ID,
+            AWS_SECRET_ACCESS_KEY=SECRET,
+            AWS_REGION=REGION,
+            AWS_DEFAULT_REGION=REGION,
+        )
+
+    def signed_headers(self, method, path, body=b"", headers=None, service="sqs"):
+        request = AWSRequest(method, self.url + path, data=body, headers=headers)
+        SigV4Auth(Credentials(KEY_ID, SECRET), service, REGION).add_auth(request)
+        return dict(request.headers)
+
+    def request(self, method, path, body=b"", headers=None, service="sqs"):
+        """Sends one raw request, signed for `service` unless that is None. Returns status, headers and body."""
+        if service:
+            headers = self.signed_headers(method, path, body, headers, service)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        try:
+            connection.request(method, path, body, headers or {})
+            response = connection.getresponse()
+            return response.status, response.headers, response.read()
+        finally:
+            connection.close()
