@@ -1,2 +1,3 @@
 pub mod env;
+pub mod logs;
 pub mod serve;

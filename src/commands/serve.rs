@@ -14,6 +14,7 @@ use api::{Api, PublicUrl};
 use broker::Broker;
 use clap::builder::BoolishValueParser;
 use cluster::{Clock, Node};
+use functions::Functions;
 use queue::Account;
 use store::Embedded;
 use tokio::{
@@ -50,6 +51,9 @@ pub struct Options {
     /// The account in ARNs and queue URLs.
     #[arg(long, env = "YUKUE_ACCOUNT_ID", default_value = "000000000000", value_name = "ID")]
     account_id: Account,
+    /// How many processes a function may run at once, unless it has reserved concurrency.
+    #[arg(long, env = "YUKUE_FUNCTION_CONCURRENCY", default_value = "32", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    function_concurrency: u16,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -69,7 +73,15 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 async fn serve(options: Options) -> Result<()> {
-    let Options { listen, data_dir: DataDir { path: data_dir }, dev, public_url, region, account_id } = options;
+    let Options {
+        listen,
+        data_dir: DataDir { path: data_dir },
+        dev,
+        public_url,
+        region,
+        account_id,
+        function_concurrency,
+    } = options;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let given_key = given_root_key()?;
     let store = Arc::new(Embedded::open(&data_dir)?);
@@ -87,7 +99,22 @@ async fn serve(options: Options) -> Result<()> {
     let mode = if dev { Mode::Dev { on_loopback: address.ip().to_canonical().is_loopback() } } else { Mode::Closed };
     let access = Arc::new(Access::new(mode, root, node.session_secret));
     let broker = Arc::new(Broker::start(node.clone()).await.with_context(unloaded)?);
-    let api = Arc::new(Api { node, access, broker: broker.clone(), address, public_url, region });
+    let hosting = functions::Options {
+        work_dir: data_dir.join("run"),
+        endpoint: local_url(address),
+        concurrency: function_concurrency.into(),
+    };
+    let functions =
+        Functions::start(node.clone(), broker.clone(), access.clone(), hosting).await.with_context(unloaded)?;
+    let api = Arc::new(Api {
+        node,
+        access,
+        broker: broker.clone(),
+        functions: functions.clone(),
+        address,
+        public_url,
+        region,
+    });
     let stop = CancellationToken::new();
     let serving = tokio::spawn(api::serve(api, listener, stop.clone()));
     greet(address, &data_dir, mode)?;
@@ -96,10 +123,12 @@ async fn serve(options: Options) -> Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
+    // Handlers that are still running may call the server, so it serves until they are done.
+    functions.drain().await;
     stop.cancel();
     broker.end_polls();
     let _ = tokio::time::timeout(REQUEST_GRACE, serving).await;
-    broker.flush().await;
+    tokio::join!(broker.flush(), functions.logs().flush());
     Ok(())
 }
 

@@ -6,6 +6,8 @@
 //! - One module for each service: its operations' inputs and outputs, and its error codes.
 
 mod door;
+mod lambda;
+mod logs;
 mod protocol;
 mod sqs;
 mod sts;
@@ -15,6 +17,7 @@ use std::{net::SocketAddr, sync::Arc};
 use access::Access;
 use broker::Broker;
 use cluster::Node;
+use functions::Functions;
 
 pub use door::{PublicUrl, serve};
 
@@ -22,6 +25,7 @@ pub struct Api {
     pub node: Arc<Node>,
     pub access: Arc<Access>,
     pub broker: Arc<Broker>,
+    pub functions: Arc<Functions>,
     pub address: SocketAddr,
     pub public_url: Option<PublicUrl>,
     /// For requests that name none.

@@ -1,1 +1,90 @@
+//! Lambda: functions, the processes that run them, and what feeds them.
+//!
+//! - `definitions`: functions and mappings as they are stored, and the rules for changing them. No I/O.
+//! - `calls`: the typed operations.
+//! - `code`: zips, in the store and unpacked.
+//! - `process`: a handler's process, its Runtime API, and the warm pools.
+//! - `consumers`: event source mappings and asynchronous calls. Both are ordinary users of the broker.
+//! - `logs`: what handlers print.
 
+mod calls;
+mod code;
+mod consumers;
+pub mod definitions;
+mod error;
+mod lineage;
+pub mod logs;
+mod process;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use access::Access;
+use broker::Broker;
+use cluster::{Node, Table};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+pub use calls::{Invocation, NewCode, NewFunction, PAYLOAD_BYTES, Publication, Resource};
+use code::CodeStore;
+use definitions::{Function, Mapping};
+pub use error::{Error, Result};
+use logs::Logs;
+pub use process::{Finished, Outcome};
+use process::{Host, Runners};
+
+/// How long a stop lets running handlers finish. What they haven't finished by then comes back from its queue.
+const HANDLER_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    /// For unpacked code. Emptied at every start.
+    pub work_dir: PathBuf,
+    /// Where handlers reach this server.
+    pub endpoint: String,
+    /// How many processes a function without reserved concurrency may run.
+    pub concurrency: usize,
+}
+
+pub struct Functions {
+    node: Arc<Node>,
+    broker: Arc<Broker>,
+    functions: Table<Function>,
+    mappings: Table<Mapping>,
+    host: Arc<Host>,
+    runners: Runners,
+    stopping: CancellationToken,
+    /// The consumers, and the invocations that they have started.
+    work: TaskTracker,
+}
+
+impl Functions {
+    /// Loads the definitions and starts their consumers.
+    pub async fn start(
+        node: Arc<Node>,
+        broker: Arc<Broker>,
+        access: Arc<Access>,
+        options: Options,
+    ) -> Result<Arc<Self>> {
+        let functions = Table::<Function>::open(&node.store, "functions").await?;
+        let mappings = Table::open(&node.store, "mappings").await?;
+        let code = CodeStore::open(node.store.clone(), &options.work_dir)?;
+        code.keep_only(functions.list("").iter().flat_map(|function| function.uploads()).collect()).await?;
+        let logs = Logs::open(node.clone()).await?;
+        let host = Arc::new(Host::new(node.clone(), access, code, logs, options.endpoint));
+        let (runners, stopping, work) =
+            (Runners::new(options.concurrency), CancellationToken::new(), TaskTracker::new());
+        let started = Arc::new(Self { node, broker, functions, mappings, host, runners, stopping, work });
+        started.update_runners();
+        started.work.spawn(started.clone().supervise());
+        Ok(started)
+    }
+
+    /// Takes no more work from queues, and waits a little for what is running.
+    pub async fn drain(&self) {
+        self.stopping.cancel();
+        self.work.close();
+        let _ = tokio::time::timeout(HANDLER_GRACE, self.work.wait()).await;
+    }
+
+    pub fn logs(&self) -> &Arc<Logs> {
+        &self.host.logs
+    }
+}

@@ -18,10 +18,11 @@ use hyper::{
 use uuid::Uuid;
 
 use crate::{
-    Api,
+    Api, lambda, logs,
     protocol::{Fault, Reply, plain},
     sqs, sts,
 };
+pub use body::Limit;
 pub use browser::PublicUrl;
 pub use connections::serve;
 use route::Service;
@@ -96,6 +97,8 @@ async fn answer(api: &Arc<Api>, request: Request<Incoming>) -> Reply {
 async fn dispatch(service: Service<'_>, call: Call<'_>) -> Result<Reply, Fault> {
     match service {
         Service::Sqs => sqs::answer(&call).await,
+        Service::Lambda => Box::pin(lambda::answer(&call)).await,
+        Service::Logs => Box::pin(logs::answer(&call)).await,
         Service::Sts => sts::answer(&call),
         Service::Unnamed if sts::recognizes(&call) => sts::answer(&call),
         Service::Unnamed => sqs::answer(&call).await,

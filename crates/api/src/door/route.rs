@@ -4,11 +4,13 @@ use access::sigv4::Claim;
 use hyper::http::request::Parts;
 
 use super::{body::Limit, header};
-use crate::{protocol::Protocol, sqs, sts};
+use crate::{lambda, logs, protocol::Protocol, sqs, sts};
 
 #[derive(Clone, Copy)]
 pub enum Service<'a> {
     Sqs,
+    Lambda,
+    Logs,
     Sts,
     /// An unsigned Query request: only its form can tell.
     Unnamed,
@@ -20,21 +22,29 @@ impl<'a> Service<'a> {
         let target = header(request, "x-amz-target").map(|target| target.split('.').next().unwrap_or_default());
         match claim.map(Claim::service).or(target) {
             Some("sqs" | "AmazonSQS") => Self::Sqs,
+            Some("lambda") => Self::Lambda,
+            Some("logs" | "Logs_20140328") => Self::Logs,
             Some("sts") => Self::Sts,
             Some(other) => Self::Other(other),
+            None if lambda::recognizes(request) => Self::Lambda,
             None => Self::Unnamed,
         }
     }
 
     pub fn protocol(self, request: &Parts) -> Protocol {
         match self {
+            Self::Lambda => Protocol::RestJson,
+            Self::Logs => logs::PROTOCOL,
             Self::Sts => sts::PROTOCOL,
             Self::Sqs | Self::Unnamed | Self::Other(_) => sqs::protocol(request),
         }
     }
 
-    pub fn body_limit(self, _request: &Parts) -> Limit {
-        // JSON escapes can make a 1 MiB message six times as long.
-        Limit { bytes: 8 << 20, operation: "this" }
+    pub fn body_limit(self, request: &Parts) -> Limit {
+        match self {
+            Self::Lambda => lambda::body_limit(request),
+            // JSON escapes can make a 1 MiB message six times as long.
+            _ => Limit { bytes: 8 << 20, operation: "this" },
+        }
     }
 }

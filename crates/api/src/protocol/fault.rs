@@ -115,6 +115,7 @@ impl Protocol {
                     self.is_query_compatible().then(|| ("x-amzn-query-error", format!("{code};{party}"))),
                 )
             }
+            Self::RestJson => (rest_body(fault).to_string(), Some(("x-amzn-errortype", shape.to_string()))),
             Self::Query(dialect) => (xml::document("ErrorResponse", dialect.namespace, &query()), None),
             Self::QueryAsJson(_) => (query().to_string(), None),
         };
@@ -129,4 +130,16 @@ impl Protocol {
     fn is_query_compatible(self) -> bool {
         self.content_type().ends_with("1.0")
     }
+}
+
+/// Lambda's model spells the message's member differently from one error to the next.
+fn rest_body(fault: &Fault) -> serde_json::Value {
+    let capital =
+        matches!(fault.shape, "ResourceNotFoundException" | "ServiceException" | "RecursiveInvocationException");
+    let party = if fault.status.is_server_error() { "Service" } else { "User" };
+    let reason =
+        (fault.status == StatusCode::TOO_MANY_REQUESTS).then_some("ReservedFunctionConcurrentInvocationLimitExceeded");
+    super::compact(
+        json!({ "Type": party, if capital { "Message" } else { "message" }: fault.brief_message(), "Reason": reason }),
+    )
 }

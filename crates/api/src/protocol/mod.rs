@@ -24,6 +24,7 @@ pub type Reply = Response<Full<Bytes>>;
 pub enum Protocol {
     /// AWS JSON, with its content type.
     Json(&'static str),
+    RestJson,
     Query(&'static Dialect),
     /// Query with `Accept: application/json`: JSON in the shape of the XML.
     QueryAsJson(&'static Dialect),
@@ -65,11 +66,11 @@ impl Protocol {
         respond(StatusCode::OK, self.content_type(), body)
     }
 
-    fn content_type(self) -> &'static str {
+    pub fn content_type(self) -> &'static str {
         match self {
             Self::Json(content_type) => content_type,
             Self::Query(_) => "text/xml",
-            Self::QueryAsJson(_) => "application/json",
+            Self::RestJson | Self::QueryAsJson(_) => "application/json",
         }
     }
 }

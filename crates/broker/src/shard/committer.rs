@@ -14,6 +14,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LAST_RETRY: Duration = Duration::from_secs(2);
 
 type Outcome = Result<(), StoreError>;
+type Due = (Commit, Arc<dyn Lease>, Promise);
 
 /// A commit, for those who wait for it.
 #[derive(Clone)]
@@ -94,7 +95,7 @@ impl Shard {
         }
     }
 
-    fn next_commit(&self) -> Result<Option<(Commit, Arc<dyn Lease>, Promise)>, StoreError> {
+    fn next_commit(&self) -> Result<Option<Due>, StoreError> {
         let mut state = self.state.lock();
         let open = state.as_mut().map_err(|error| error.clone())?;
         if !open.ledger.has_changes() {

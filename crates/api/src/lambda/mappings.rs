@@ -1,0 +1,75 @@
+//! The operations on event source mappings. A change is complete when its reply is sent, which still names the
+//! passing state that AWS's does.
+
+use functions::definitions::{Mapping, MappingInput};
+use hyper::StatusCode;
+use serde_json::{Value, json};
+
+use super::Lambda;
+use crate::protocol::{Fault, Reply, compact};
+
+impl Lambda<'_> {
+    pub(super) async fn create_mapping(&self) -> Result<Reply, Fault> {
+        let mapping = self.functions.create_mapping(self.caller, self.call.region, self.input()?).await?;
+        self.reply(StatusCode::ACCEPTED, self.mapping(&mapping, mapping.enabled.then_some("Creating")))
+    }
+
+    pub(super) fn list_mappings(&self) -> Result<Reply, Fault> {
+        let (function, arn) = (
+            self.parameter("FunctionName").map(|name| self.name(&name)).transpose()?,
+            self.parameter("EventSourceArn"),
+        );
+        let mut mappings = self.functions.list_mappings(self.caller, self.call.region)?;
+        mappings.retain(|mapping| arn.as_ref().is_none_or(|arn| *arn == mapping.queue.arn(self.account)));
+        // A name without a qualifier stands for all versions.
+        mappings.retain(|mapping| {
+            function.as_ref().is_none_or(|name| *name == mapping.function || *name == mapping.function.with(None))
+        });
+        self.page(
+            "EventSourceMappings",
+            mappings.iter().map(|mapping| (mapping.id.to_string(), self.mapping(mapping, None))),
+        )
+    }
+
+    pub(super) fn get_mapping(&self, id: &str) -> Result<Reply, Fault> {
+        self.ok(self.mapping(&*self.functions.mapping(self.caller, id)?, None))
+    }
+
+    pub(super) async fn update_mapping(&self, id: &str) -> Result<Reply, Fault> {
+        let input: MappingInput = self.input()?;
+        let state = input.enabled.map_or("Updating", |enabled| if enabled { "Enabling" } else { "Disabling" });
+        self.reply(
+            StatusCode::ACCEPTED,
+            self.mapping(&self.functions.update_mapping(self.caller, id, input).await?, Some(state)),
+        )
+    }
+
+    pub(super) async fn delete_mapping(&self, id: &str) -> Result<Reply, Fault> {
+        self.reply(
+            StatusCode::ACCEPTED,
+            self.mapping(&self.functions.delete_mapping(self.caller, id).await?, Some("Deleting")),
+        )
+    }
+
+    fn mapping(&self, mapping: &Mapping, passing_state: Option<&str>) -> Value {
+        let filters = Vec::from_iter(mapping.filters.iter().map(|pattern| json!({ "Pattern": pattern })));
+        let resource = format!("event-source-mapping:{}", mapping.id);
+        compact(json!({
+            "UUID": mapping.id,
+            "EventSourceMappingArn": self.account.arn("lambda", &mapping.function.region, resource),
+            "EventSourceArn": mapping.queue.arn(self.account),
+            "FunctionArn": mapping.function.arn(self.account),
+            "BatchSize": mapping.batch_size,
+            "MaximumBatchingWindowInSeconds": mapping.window_secs,
+            "FunctionResponseTypes": Vec::from_iter(mapping.reports_item_failures.then_some("ReportBatchItemFailures")),
+            "ScalingConfig": mapping.max_concurrency.map(|most| json!({ "MaximumConcurrency": most })),
+            "FilterCriteria": (!filters.is_empty()).then(|| json!({ "Filters": filters })),
+            "ProvisionedPollerConfig": mapping.pollers.map(|(fewest, most)| json!({ "MinimumPollers": fewest, "MaximumPollers": most })),
+            "MetricsConfig": mapping.metrics.as_ref().map(|metrics| json!({ "Metrics": metrics })),
+            "KMSKeyArn": mapping.kms_key,
+            "LastModified": mapping.modified_at.0 as f64 / 1000.0,
+            "State": passing_state.unwrap_or(if mapping.enabled { "Enabled" } else { "Disabled" }),
+            "StateTransitionReason": "USER_INITIATED",
+        }))
+    }
+}

@@ -1,0 +1,182 @@
+//! CloudWatch Logs: the operations that read what functions printed.
+
+use functions::{
+    Error,
+    logs::{Event, EventId, MAX_AGE, Page, Pattern, Query},
+};
+use hyper::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    door::Call,
+    protocol::{self, Fault, Protocol, Reply, compact},
+};
+
+pub const PROTOCOL: Protocol = Protocol::Json("application/x-amz-json-1.1");
+const MAX_DESCRIBED: usize = 50;
+
+/// The members of all these operations. Each takes those that it needs.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Input {
+    #[serde(alias = "logGroupIdentifier")]
+    log_group_name: Option<String>,
+    log_group_name_prefix: Option<String>,
+    log_group_name_pattern: Option<String>,
+    log_stream_name: Option<String>,
+    log_stream_names: Option<Vec<String>>,
+    log_stream_name_prefix: Option<String>,
+    start_time: Option<u64>,
+    end_time: Option<u64>,
+    filter_pattern: Option<String>,
+    start_from_head: Option<bool>,
+    order_by: Option<String>,
+    descending: Option<bool>,
+    limit: Option<std::num::NonZeroUsize>,
+    next_token: Option<String>,
+}
+
+pub async fn answer(call: &Call<'_>) -> Result<Reply, Fault> {
+    let operation = call.header("x-amz-target").unwrap_or_default().trim_start_matches("Logs_20140328.");
+    let input = protocol::from_json(&call.body)?;
+    let output = match operation {
+        "FilterLogEvents" => filter_events(call, input).await,
+        "GetLogEvents" => get_events(call, input).await,
+        "DescribeLogGroups" => describe_groups(call, &input),
+        "DescribeLogStreams" => describe_streams(call, &input).await,
+        other => return Err(Fault::unsupported(format!("yukue does not implement the Logs operation {other}."))),
+    };
+    Ok(PROTOCOL.reply(operation, Some(&compact(output.map_err(in_logs_words)?)), 0, call.id))
+}
+
+fn in_logs_words(error: Error) -> Fault {
+    match error {
+        Error::Invalid(_) => Fault::from(error).shaped("InvalidParameterException"),
+        Error::NotFound(_) => Fault { status: StatusCode::BAD_REQUEST, ..error.into() },
+        other => other.into(),
+    }
+}
+
+impl Input {
+    fn group(&self) -> Result<&str, Error> {
+        let name = self.log_group_name.as_deref().ok_or_else(|| Error::invalid("logGroupName is required."))?;
+        Ok(name.split_once(":log-group:").map_or(name, |(_, name)| name.trim_end_matches(":*")))
+    }
+
+    /// A token is a letter for the direction, a slash and a position.
+    fn token(&self) -> Result<Option<(&str, u64)>, Error> {
+        let parsed = self
+            .next_token
+            .as_ref()
+            .map(|token| token.split_once('/').and_then(|(way, at)| Some((way, at.parse().ok()?))));
+        parsed.map(|parsed| parsed.ok_or_else(|| Error::invalid("The specified nextToken is invalid."))).transpose()
+    }
+
+    fn query(&self) -> Result<Query, Error> {
+        let (start_ms, end_ms, limit) = (self.start_time, self.end_time, self.limit.map(usize::from));
+        Ok(Query { start_ms, end_ms, limit, after: self.token()?.map(|(_, id)| id), ..Query::default() })
+    }
+
+    fn described_page(&self, member: &str, all: Vec<Value>) -> Result<Value, Error> {
+        let start = self.token()?.map_or(0, |(_, at)| at as usize).min(all.len());
+        let end = all.len().min(start + self.limit.map_or(MAX_DESCRIBED, usize::from).min(MAX_DESCRIBED));
+        Ok(json!({ member: all[start..end], "nextToken": (end < all.len()).then(|| format!("f/{end}")) }))
+    }
+}
+
+/// There is a token only while there is more: `aws logs tail --follow` rests only when it gets none.
+async fn filter_events(call: &Call<'_>, mut input: Input) -> Result<Value, Error> {
+    let query = Query {
+        streams: input.log_stream_names.take().unwrap_or_default(),
+        stream_prefix: input.log_stream_name_prefix.take().unwrap_or_default(),
+        pattern: Pattern::parse(input.filter_pattern.as_deref().unwrap_or_default())?,
+        ..input.query()?
+    };
+    let Page { events, has_more } =
+        call.api.functions.logs().events(&call.caller, call.region, input.group()?, &query).await?;
+    let token = events.last().filter(|_| has_more).map(|last| format!("f/{}", last.id));
+    let events = events.iter().map(|event| {
+        let mut fields = event_fields(event);
+        (fields["logStreamName"], fields["eventId"]) = (json!(event.stream), json!(event.id.to_string()));
+        // Ours alone. SDKs pass over members that they don't know.
+        fields["requestId"] = json!(event.invocation);
+        compact(fields)
+    });
+    Ok(json!({ "events": Value::from_iter(events), "searchedLogStreams": [], "nextToken": token }))
+}
+
+/// At either end of the stream, the reply has the token that was sent.
+async fn get_events(call: &Call<'_>, input: Input) -> Result<Value, Error> {
+    let (logs, group, token) = (call.api.functions.logs(), input.group()?, input.token()?);
+    let stream = input.log_stream_name.clone().ok_or_else(|| Error::invalid("logStreamName is required."))?;
+    let newest_first = token.map_or(input.start_from_head != Some(true), |(way, _)| way == "b");
+    // Here the end is not part of the range.
+    let end_ms = input.end_time.map(|ms| ms.saturating_sub(1));
+    let query = Query { streams: vec![stream.clone()], newest_first, end_ms, ..input.query()? };
+    let mut events = logs.events(&call.caller, call.region, group, &query).await?.events;
+    if events.is_empty()
+        && !logs.streams(&call.caller, call.region, group, stream.clone()).await?.iter().any(|it| it.name == stream)
+    {
+        return Err(Error::NotFound("The specified log stream does not exist.".into()));
+    }
+    events.sort_by_key(|event| event.id);
+    let at = |event: Option<&Event>| -> EventId { event.map_or(token.map_or(0, |(_, id)| id), |event| event.id) };
+    Ok(json!({
+        "events": Value::from_iter(events.iter().map(event_fields)),
+        "nextForwardToken": format!("f/{}", at(events.last())),
+        "nextBackwardToken": format!("b/{}", at(events.first())),
+    }))
+}
+
+fn event_fields(event: &Event) -> Value {
+    json!({ "timestamp": event.timestamp_ms(), "message": format!("{}\n", event.message), "ingestionTime": event.timestamp_ms() })
+}
+
+fn group_arn(call: &Call, name: &str) -> String {
+    call.api.node.account.arn("logs", call.region, format_args!("log-group:{name}"))
+}
+
+fn describe_groups(call: &Call<'_>, input: &Input) -> Result<Value, Error> {
+    let mut groups = call.api.functions.logs().groups(
+        &call.caller,
+        call.region,
+        input.log_group_name_prefix.as_deref().unwrap_or_default(),
+    )?;
+    groups.retain(|group| group.name.contains(input.log_group_name_pattern.as_deref().unwrap_or_default()));
+    let described = groups.iter().map(|group| {
+        json!({
+            "logGroupName": group.name,
+            "creationTime": group.created_ms,
+            "retentionInDays": MAX_AGE.as_secs() / (24 * 60 * 60),
+            "metricFilterCount": 0,
+            "arn": format!("{}:*", group_arn(call, &group.name)),
+            "logGroupArn": group_arn(call, &group.name),
+            "storedBytes": group.bytes,
+        })
+    });
+    input.described_page("logGroups", described.collect())
+}
+
+async fn describe_streams(call: &Call<'_>, input: &Input) -> Result<Value, Error> {
+    let (group, prefix) = (input.group()?, input.log_stream_name_prefix.clone().unwrap_or_default());
+    let mut streams = call.api.functions.logs().streams(&call.caller, call.region, group, prefix).await?;
+    if input.order_by.as_deref() == Some("LastEventTime") {
+        streams.sort_by_key(|stream| stream.last_ms);
+    }
+    if input.descending == Some(true) {
+        streams.reverse();
+    }
+    let described = streams.iter().map(|stream| {
+        json!({
+            "logStreamName": stream.name,
+            "creationTime": stream.first_ms,
+            "firstEventTimestamp": stream.first_ms,
+            "lastEventTimestamp": stream.last_ms,
+            "lastIngestionTime": stream.last_ms,
+            "arn": format!("{}:log-stream:{}", group_arn(call, group), stream.name),
+            "storedBytes": 0,
+        })
+    });
+    input.described_page("logStreams", described.collect())
+}

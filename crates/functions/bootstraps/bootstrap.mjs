@@ -1,0 +1,198 @@
+// Runs a Node handler as AWS's managed runtimes do, with nothing but Node itself.
+
+import { Buffer } from "node:buffer";
+import fs from "node:fs";
+import http from "node:http";
+import { createRequire } from "node:module";
+import path from "node:path";
+import process from "node:process";
+import { pathToFileURL } from "node:url";
+import util from "node:util";
+
+/** @typedef {(event: unknown, context: object, callback?: Callback) => unknown} Handler */
+/** @typedef {(error?: unknown, result?: unknown) => void} Callback */
+
+const { env } = process;
+const [HOST, PORT] = String(env.AWS_LAMBDA_RUNTIME_API).split(":");
+const ROOT = String(env.LAMBDA_TASK_ROOT);
+const LEVELS = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"];
+// From nodejs24.x on, a handler takes no callback and a plain return value counts. The runtime's name decides.
+const HAS_CALLBACKS = Number(/nodejs(\d+)/.exec(String(env.AWS_EXECUTION_ENV))?.[1]) < 24;
+
+// An idle connection of this agent doesn't keep the event loop alive, which callback handlers rely on.
+const agent = new http.Agent({ keepAlive: true });
+const { request } = http;
+/** @type {string | undefined} */
+let requestId;
+
+/**
+ * @param {string} route
+ * @param {string} [body] Makes it a POST.
+ * @returns {Promise<{headers: http.IncomingHttpHeaders, text: string}>}
+ */
+function call(route, body) {
+  const options = { agent, host: HOST, port: PORT, path: `/2018-06-01/runtime/${route}` };
+  return new Promise((resolve) => {
+    const outgoing = request({ ...options, method: body === undefined ? "GET" : "POST" }, (reply) => {
+      /** @type {Buffer[]} */
+      const chunks = [];
+      reply.on("data", (chunk) => chunks.push(chunk));
+      reply.on("end", () => resolve({ headers: reply.headers, text: Buffer.concat(chunks).toString() }));
+    });
+    outgoing.on("error", () => process.exit(1)).end(body);
+  });
+}
+
+/**
+ * @param {string} level
+ * @param {unknown[]} parts
+ */
+function log(level, ...parts) {
+  if (LEVELS.indexOf(level) < LEVELS.indexOf(String(env.AWS_LAMBDA_LOG_LEVEL).toUpperCase())) return;
+  const timestamp = new Date().toISOString();
+  const message = util.format(...parts);
+  const line =
+    env.AWS_LAMBDA_LOG_FORMAT === "JSON"
+      ? JSON.stringify({ timestamp, level, requestId, message })
+      : `${timestamp}\t${requestId}\t${level}\t${message.replaceAll("\n", "\r")}`;
+  process.stdout.write(`${line}\n`);
+}
+
+/**
+ * An error that the runtime itself reports.
+ * @param {string} kind
+ * @param {unknown} message
+ */
+function fault(kind, message) {
+  return Object.assign(new Error(String(message)), { name: `Runtime.${kind}` });
+}
+
+/**
+ * Logs an error, and returns it as the invocation's result.
+ * @param {string} heading
+ * @param {unknown} error
+ */
+function report(heading, error) {
+  const described = util.types.isNativeError(error) || error instanceof Error
+    ? { errorType: error.name, errorMessage: error.message, trace: String(error.stack).split("\n") }
+    : { errorType: typeof error, errorMessage: typeof error === "object" ? util.inspect(error) : String(error), trace: [] };
+  const { trace: stack, ...rest } = described;
+  log("ERROR", "%s", `${heading} \t${JSON.stringify({ ...rest, stack })}`);
+  // AWS has its SDK in every runtime, so handlers import it without bundling it.
+  const missing = /Cannot find (?:module|package) '((?:@[^/']+\/)?[^./'][^/']*)/.exec(String(described.errorMessage))?.[1];
+  if (missing && missing !== String(env._HANDLER).split(/[./]/)[0]) {
+    process.stdout.write(`yukue: run \`npm install ${missing}\` beside the handler, and put node_modules in the zip.\n`);
+  }
+  return JSON.stringify(described);
+}
+
+/** @param {string} stem A module's path without its extension. */
+async function loadModule(stem) {
+  const endings = ["", ".js", ".mjs", ".cjs"];
+  const file = endings.map((ending) => path.resolve(ROOT, stem + ending)).find((it) => fs.statSync(it, { throwIfNoEntry: false })?.isFile());
+  const require = createRequire(path.join(ROOT, "index.js"));
+  if (!file) return require(fs.existsSync(path.resolve(ROOT, stem)) ? path.resolve(ROOT, stem) : stem);
+  const namespace = await import(pathToFileURL(file).href);
+  // For CommonJS, `import` shows only the exports that it can find without running the code.
+  return require.cache[require.resolve(file)]?.exports ?? namespace;
+}
+
+/** @returns {Promise<Handler>} */
+async function loadHandler() {
+  const name = String(env._HANDLER);
+  const [file, ...exported] = path.basename(name).split(".");
+  if (exported.length === 0 || name.includes("..")) throw fault("MalformedHandlerName", "Bad handler");
+  const module = await loadModule(path.join(path.dirname(name), file)).catch((error) => {
+    if (error instanceof SyntaxError) throw fault("UserCodeSyntaxError", error);
+    throw /MODULE_NOT_FOUND$/.test(error?.code) ? fault("ImportModuleError", error) : error;
+  });
+  const handler = exported.reduce((parent, key) => parent?.[key], module);
+  if (typeof handler !== "function") {
+    throw fault("HandlerNotFound", `${name} is ${handler ? "not a function" : "undefined or not exported"}`);
+  }
+  if (handler.length > 2 && !HAS_CALLBACKS) {
+    throw fault("CallbackHandlerDeprecated", "Handlers with a callback are not supported from Node.js 24 on. Use an async function.");
+  }
+  return handler;
+}
+
+/** @param {http.IncomingHttpHeaders} headers */
+function contextFrom(headers) {
+  const clientContext = headers["lambda-runtime-client-context"];
+  return {
+    functionName: env.AWS_LAMBDA_FUNCTION_NAME,
+    functionVersion: env.AWS_LAMBDA_FUNCTION_VERSION,
+    memoryLimitInMB: env.AWS_LAMBDA_FUNCTION_MEMORY_SIZE,
+    logGroupName: env.AWS_LAMBDA_LOG_GROUP_NAME,
+    logStreamName: env.AWS_LAMBDA_LOG_STREAM_NAME,
+    invokedFunctionArn: headers["lambda-runtime-invoked-function-arn"],
+    awsRequestId: requestId,
+    clientContext: clientContext && JSON.parse(Buffer.from(String(clientContext), "latin1").toString()),
+    identity: undefined,
+    tenantId: undefined,
+    getRemainingTimeInMillis: () => Math.max(0, Number(headers["lambda-runtime-deadline-ms"]) - Date.now()),
+  };
+}
+
+/**
+ * Settles with the handler's outcome. One that neither returns a promise nor calls back gives null, once the event
+ * loop is empty.
+ * @param {Handler} handler
+ * @param {unknown} event
+ * @param {http.IncomingHttpHeaders} headers
+ */
+function run(handler, event, headers) {
+  if (!HAS_CALLBACKS) return handler(event, { ...contextFrom(headers), xRayTraceId: env._X_AMZN_TRACE_ID });
+  /** @type {() => void} */
+  let whenIdle;
+  const onIdle = () => whenIdle();
+  const outcome = new Promise((resolve, reject) => {
+    whenIdle = () => resolve(null);
+    process.once("beforeExit", onIdle);
+    /** @type {Callback} */
+    const done = (error, result) => (error === undefined || error === null ? resolve(result) : reject(error));
+    const fail = (/** @type {unknown} */ error) => reject(error ?? "handled");
+    const context = { ...contextFrom(headers), callbackWaitsForEmptyEventLoop: true, done, succeed: resolve, fail };
+    /** @type {Callback} */
+    const callback = (error, result) => {
+      if (context.callbackWaitsForEmptyEventLoop) whenIdle = () => done(error, result);
+      else done(error, result);
+    };
+    const returned = /** @type {Partial<PromiseLike<unknown>> | undefined} */ (handler(event, context, callback));
+    if (typeof returned?.then === "function") returned.then(resolve, reject);
+  });
+  return outcome.finally(() => process.off("beforeExit", onIdle));
+}
+
+/**
+ * Reports an error after which the process can't go on.
+ * @param {string} heading
+ * @param {unknown} error
+ * @param {number} status
+ */
+async function die(heading, error, status) {
+  await call(requestId ? `invocation/${requestId}/error` : "init/error", report(heading, error));
+  process.exit(status);
+}
+
+for (const method of /** @type {const} */ (["trace", "debug", "info", "log", "warn", "error"])) {
+  console[method] = log.bind(null, method === "log" ? "INFO" : method.toUpperCase());
+}
+if (HAS_CALLBACKS) {
+  process.on("uncaughtException", (error) => die("Uncaught Exception", error, 129));
+  process.on("unhandledRejection", (reason) => die("Unhandled Promise Rejection", fault("UnhandledPromiseRejection", reason), 128));
+}
+
+const handler = /** @type {Handler} */ (await loadHandler().catch((error) => die("Uncaught Exception", error, 129)));
+for (;;) {
+  const { headers, text } = await call("invocation/next");
+  requestId = String(headers["lambda-runtime-aws-request-id"]);
+  env._X_AMZN_TRACE_ID = String(headers["lambda-runtime-trace-id"]);
+  let [outcome, body] = ["response", ""];
+  try {
+    body = JSON.stringify(await run(handler, JSON.parse(text), headers)) ?? "null";
+  } catch (error) {
+    [outcome, body] = ["error", report("Invoke Error", error)];
+  }
+  await call(`invocation/${requestId}/${outcome}`, body);
+}

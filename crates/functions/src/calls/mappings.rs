@@ -1,0 +1,136 @@
+//! Event source mappings.
+
+use std::sync::Arc;
+
+use access::Caller;
+use queue::QueueName;
+
+use crate::{
+    Error, Functions, Result,
+    definitions::{FunctionName, Mapping, MappingInput, Tags, tagged},
+};
+
+impl Functions {
+    pub async fn create_mapping(&self, caller: &Caller, region: &str, mut input: MappingInput) -> Result<Mapping> {
+        caller.authorize("lambda:CreateEventSourceMapping", &"*")?;
+        let arn = input.event_source_arn.take().ok_or_else(|| Error::invalid("Unrecognized event source."))?;
+        input.check_fits_a_queue()?;
+        let function = self.mapped_function(input.function_name.as_deref().unwrap_or_default(), region)?;
+        if arn.split(':').nth(2) != Some("sqs") {
+            return Err(Error::invalid("Unrecognized event source. yukue maps only SQS queues to functions."));
+        }
+        let queue = QueueName::from_arn(&self.node.account, &arn).ok_or_else(no_queue)?;
+        if queue.region() != function.region {
+            return Err(Error::invalid("Event source region must match Lambda region"));
+        }
+        let mut mapping = Mapping::new(
+            cluster::new_id(),
+            queue,
+            function,
+            tagged(Tags::new(), input.tags.take().unwrap_or_default())?,
+        );
+        mapping.apply(input, self.node.clock.now())?;
+        self.check_source(&mapping.queue, &mapping.function).await?;
+        let key = mapping.id.to_string();
+        self.mappings.update(&key, |row| self.check_unique(&mapping).map(|()| row.insert(mapping).clone())).await
+    }
+
+    pub async fn update_mapping(&self, caller: &Caller, id: &str, input: MappingInput) -> Result<Mapping> {
+        const ACTION: &str = "lambda:UpdateEventSourceMapping";
+        let old = self.read_mapping(caller, ACTION, id)?;
+        input.check_fits_a_queue()?;
+        let function =
+            input.function_name.as_deref().map(|name| self.mapped_function(name, &old.function.region)).transpose()?;
+        // Pausing must work whatever has become of the queue and the function.
+        if function.is_some() || input.enabled != Some(false) {
+            self.check_source(&old.queue, function.as_ref().unwrap_or(&old.function)).await?;
+        }
+        self.edit_mapping(caller, ACTION, id, |mapping| {
+            function.into_iter().for_each(|function| mapping.function = function);
+            mapping.apply(input, self.node.clock.now())?;
+            self.check_unique(mapping)
+        })
+        .await
+    }
+
+    pub async fn delete_mapping(&self, caller: &Caller, id: &str) -> Result<Mapping> {
+        caller.authorize("lambda:DeleteEventSourceMapping", &id)?;
+        self.mappings.update(id, |row| row.take().ok_or_else(Error::no_resource)).await
+    }
+
+    pub fn mapping(&self, caller: &Caller, id: &str) -> Result<Arc<Mapping>> {
+        self.read_mapping(caller, "lambda:GetEventSourceMapping", id)
+    }
+
+    /// By id.
+    pub fn list_mappings(&self, caller: &Caller, region: &str) -> Result<Vec<Arc<Mapping>>> {
+        caller.authorize("lambda:ListEventSourceMappings", &"*")?;
+        Ok(self.mappings.list("").into_iter().filter(|mapping| mapping.function.region == region).collect())
+    }
+
+    pub(super) fn read_mapping(&self, caller: &Caller, action: &'static str, id: &str) -> Result<Arc<Mapping>> {
+        caller.authorize(action, &id)?;
+        self.mappings.get(id).ok_or_else(Error::no_resource)
+    }
+
+    pub(super) async fn edit_mapping(
+        &self,
+        caller: &Caller,
+        action: &'static str,
+        id: &str,
+        change: impl FnOnce(&mut Mapping) -> Result<()>,
+    ) -> Result<Mapping> {
+        caller.authorize(action, &id)?;
+        let edit = self.mappings.update(id, |row| {
+            let mapping = row.as_mut().ok_or_else(Error::no_resource)?;
+            change(mapping).map(|()| mapping.clone())
+        });
+        edit.await
+    }
+
+    fn mapped_function(&self, name: &str, region: &str) -> Result<FunctionName> {
+        let target = FunctionName::parse(name, None, region, &self.node.account).and_then(|name| self.resolve(&name));
+        target.map(|target| target.name).map_err(as_no_function)
+    }
+
+    /// Looks at the queue as the function's role, which is who will receive from it.
+    async fn check_source(&self, queue: &QueueName, function: &FunctionName) -> Result<()> {
+        let target = self.resolve(function).map_err(as_no_function)?;
+        let (definition, _) = match self.broker.describe(&target.caller(), queue).await {
+            Err(broker::Error::Refused(_)) => return Err(no_queue()),
+            described => described?,
+        };
+        let (visibility, timeout) = (definition.settings.visibility_timeout.get(), target.version.config.timeout_secs);
+        if visibility < timeout {
+            return Err(Error::invalid(format!(
+                "Queue visibility timeout: {visibility} seconds is less than Function timeout: {timeout} seconds"
+            )));
+        }
+        Ok(())
+    }
+
+    fn check_unique(&self, mapping: &Mapping) -> Result<()> {
+        let is_twin = |other: &Arc<Mapping>| {
+            other.id != mapping.id && other.queue == mapping.queue && other.function == mapping.function
+        };
+        let Some(twin) = self.mappings.list("").into_iter().find(is_twin) else { return Ok(()) };
+        Err(Error::Conflict(format!(
+            "An event source mapping with SQS arn (\" {} \") and function (\" {} \") already exists. Please update or \
+             delete the existing mapping with UUID {}",
+            mapping.queue.arn(&self.node.account),
+            mapping.function,
+            twin.id
+        )))
+    }
+}
+
+fn as_no_function(error: Error) -> Error {
+    if matches!(error, Error::NotFound(_)) { Error::invalid("Function does not exist") } else { error }
+}
+
+fn no_queue() -> Error {
+    Error::invalid(
+        "Error occurred while ReceiveMessage. SQS Error Code: AWS.SimpleQueueService.NonExistentQueue. SQS Error Message: \
+         The specified queue does not exist.",
+    )
+}

@@ -1,0 +1,74 @@
+//! Lambda's operations. Each takes its [`Caller`](access::Caller), and returns once its change is durable.
+
+mod functions;
+mod invoke;
+mod mappings;
+mod settings;
+mod versions;
+
+use std::sync::Arc;
+
+use access::Caller;
+
+use crate::{
+    Error, Functions, Result,
+    definitions::{Destination, Function, FunctionName, Target},
+};
+pub use functions::{NewCode, NewFunction};
+pub use invoke::{Invocation, PAYLOAD_BYTES};
+pub use settings::Resource;
+pub use versions::Publication;
+
+impl Functions {
+    pub(crate) fn resolve(&self, name: &FunctionName) -> Result<Target> {
+        let target = self.functions.get(&name.key()).and_then(|function| function.resolve(name.qualifier.as_deref()));
+        target.ok_or_else(|| name.not_found(&self.node.account))
+    }
+
+    /// The way of every call that reads a function.
+    pub fn read(&self, caller: &Caller, action: &'static str, name: &FunctionName) -> Result<Target> {
+        caller.authorize(action, name)?;
+        self.resolve(name)
+    }
+
+    /// The way of every call that changes one. Also returns the function as it then is.
+    async fn edit<T>(
+        &self,
+        caller: &Caller,
+        action: &'static str,
+        name: &FunctionName,
+        change: impl FnOnce(&mut Function) -> Result<T>,
+    ) -> Result<(T, Arc<Function>)> {
+        caller.authorize(action, name)?;
+        let key = name.key();
+        let edit = self.functions.update(&key, |row| {
+            let exists =
+                |function: &&mut Function| name.qualifier.as_deref().is_none_or(|it| function.version(it).is_some());
+            let function = row.as_mut().filter(exists).ok_or_else(|| name.not_found(&self.node.account))?;
+            let before = function.uploads();
+            Ok::<_, Error>((change(function)?, Arc::new(function.clone()), before))
+        });
+        let (result, function, mut unused) = edit.await?;
+        self.update_runners();
+        let used = function.uploads();
+        unused.retain(|upload| !used.contains(upload));
+        self.host.code.remove(unused).await;
+        Ok((result, function))
+    }
+
+    /// A destination must exist when it is set.
+    async fn check_destination(&self, caller: &Caller, destination: Option<&Destination>) -> Result<()> {
+        let exists = match destination {
+            Some(Destination::Queue(queue)) => match self.broker.find_queue(caller, queue).await {
+                Err(broker::Error::Refused(_)) => false,
+                found => found.map(|()| true)?,
+            },
+            Some(Destination::Function(name)) => self.resolve(name).is_ok(),
+            None => true,
+        };
+        match destination {
+            Some(missing) if !exists => Err(Destination::invalid(&missing.arn(&self.node.account))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! A message as a handler sees it.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use broker::Received;
+use queue::{Account, Value, attributes_digest};
+use serde::Serialize;
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::definitions::{Filter, Mapping};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record<'a> {
+    message_id: Uuid,
+    receipt_handle: &'a str,
+    body: &'a str,
+    attributes: BTreeMap<&'static str, String>,
+    message_attributes: BTreeMap<&'a str, serde_json::Value>,
+    /// Without attributes AWS leaves this out, except that a mapping with a window has it as null.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    md5_of_message_attributes: Option<Option<String>>,
+    md5_of_body: String,
+    event_source: &'static str,
+    #[serde(rename = "eventSourceARN")]
+    event_source_arn: String,
+    aws_region: &'a str,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(received: &'a Received, mapping: &'a Mapping, account: &Account) -> Self {
+        let message = &received.message;
+        let attributes = message.attributes.iter().map(|attribute| {
+            let (member, value) = match &attribute.value {
+                Value::Text(text) => ("stringValue", text.clone()),
+                Value::Binary(bytes) => ("binaryValue", STANDARD.encode(bytes)),
+            };
+            let fields = json!({ member: value, "stringListValues": [], "binaryListValues": [], "dataType": attribute.data_type });
+            (attribute.name.as_str(), fields)
+        });
+        let digest = attributes_digest(&message.attributes).map(hex::encode);
+        Self {
+            message_id: message.id,
+            receipt_handle: &received.handle,
+            body: &message.body,
+            attributes: received.system_attributes(account).collect(),
+            message_attributes: attributes.collect(),
+            md5_of_message_attributes: (digest.is_some() || mapping.window_secs > 0).then_some(digest),
+            md5_of_body: hex::encode(message.body_digest),
+            event_source: "aws:sqs",
+            event_source_arn: mapping.queue.arn(account),
+            aws_region: mapping.queue.region(),
+        }
+    }
+
+    /// A filter sees a body that is a JSON object as that object, and any other as text.
+    pub fn passes(&self, filter: &Filter) -> bool {
+        let mut record = json!(self);
+        if let Ok(object) = serde_json::from_str(self.body) {
+            record["body"] = serde_json::Value::Object(object);
+        }
+        filter.matches(&record)
+    }
+}

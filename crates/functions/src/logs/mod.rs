@@ -1,0 +1,126 @@
+//! Function logs, in groups as CloudWatch Logs has them.
+//!
+//! Lines are gathered in memory and written to blobs within a second, so no invocation waits for them. A crash can
+//! lose that last second.
+
+mod group;
+mod pattern;
+mod read;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use cluster::Node;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use store::StoreError;
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+pub use group::MAX_AGE;
+use group::{Group, Write};
+pub use pattern::Pattern;
+pub use read::{GroupSummary, Page, Query, StreamSummary};
+
+const WRITE_DELAY: Duration = Duration::from_secs(1);
+const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
+
+/// Rises within a group. Its millions are the event's time in milliseconds.
+pub type EventId = u64;
+const IDS_PER_MS: u64 = 1_000_000;
+
+/// Stored as a line of JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event<Text = String> {
+    pub id: EventId,
+    pub stream: Text,
+    pub invocation: Option<Uuid>,
+    pub message: Text,
+}
+
+impl Event {
+    pub fn timestamp_ms(&self) -> u64 {
+        self.id / IDS_PER_MS
+    }
+}
+
+/// A region, and a group's name.
+type GroupKey = (String, String);
+
+pub struct Logs {
+    node: Arc<Node>,
+    groups: Mutex<BTreeMap<GroupKey, Arc<Mutex<Group>>>>,
+    unwritten: Arc<Notify>,
+    /// Held while blobs are written.
+    writing: tokio::sync::Mutex<()>,
+}
+
+/// Where one process's lines go.
+pub struct Stream {
+    logs: Arc<Logs>,
+    group: Arc<Mutex<Group>>,
+    name: String,
+}
+
+impl Stream {
+    pub fn append(&self, invocation: Option<Uuid>, message: &str) {
+        self.group.lock().append(self.logs.node.clock.now(), &self.name, invocation, message);
+        self.logs.unwritten.notify_one();
+    }
+}
+
+impl Logs {
+    pub(crate) async fn open(node: Arc<Node>) -> Result<Arc<Self>, StoreError> {
+        let blobs = node.store.blobs().list(group::PREFIX).await?;
+        let logs =
+            Arc::new(Self { node, groups: Mutex::default(), unwritten: Arc::default(), writing: Default::default() });
+        for ((key, first), size) in blobs.iter().filter_map(|(name, size)| Some((group::parse_blob(name)?, *size))) {
+            logs.group(key).lock().restore(first, size as usize);
+        }
+        tokio::spawn(keep_writing(Arc::downgrade(&logs), logs.unwritten.clone()));
+        Ok(logs)
+    }
+
+    pub(crate) fn stream(self: &Arc<Self>, region: &str, group: &str, name: &str) -> Stream {
+        Stream { logs: self.clone(), group: self.group((region.into(), group.into())), name: name.into() }
+    }
+
+    fn group(&self, key: GroupKey) -> Arc<Mutex<Group>> {
+        self.groups.lock().entry(key).or_default().clone()
+    }
+
+    /// Writes what is new and deletes what is too old. What fails stays in memory for the next time.
+    pub async fn flush(&self) {
+        let _writing = self.writing.lock().await;
+        let (blobs, now) = (self.node.store.blobs(), self.node.clock.now());
+        let groups = self.groups.lock().clone();
+        for (key, group) in groups {
+            let writes = group.lock().take_writes(now);
+            for Write { first, bytes } in writes {
+                let (name, size) = (group::blob(&key, first), bytes.as_ref().map(|bytes| bytes.len()));
+                let written = match bytes {
+                    Some(bytes) => blobs.put_whole(&name, bytes).await,
+                    None => blobs.delete(&name).await,
+                };
+                match written {
+                    Ok(()) => group.lock().written(first, size),
+                    Err(error) => return tracing::warn!("cannot write the log {}: {error}", key.1),
+                }
+            }
+        }
+        self.groups.lock().retain(|_, group| Arc::strong_count(group) > 1 || !group.lock().is_empty());
+    }
+}
+
+async fn keep_writing(logs: Weak<Logs>, unwritten: Arc<Notify>) {
+    loop {
+        tokio::time::sleep(WRITE_DELAY).await;
+        let Some(logs) = logs.upgrade() else { return };
+        logs.flush().await;
+        drop(logs);
+        let _ = tokio::time::timeout(PRUNE_EVERY, unwritten.notified()).await;
+    }
+}

@@ -1,0 +1,49 @@
+//! CloudWatch Logs' filter patterns for plain text: `ERROR "two words" -noise ?either ?other`.
+
+use crate::{Error, Result};
+
+const MAX_BYTES: usize = 1024;
+
+#[derive(Debug, Default)]
+pub struct Pattern {
+    required: Vec<String>,
+    excluded: Vec<String>,
+    optional: Vec<String>,
+}
+
+impl Pattern {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (mut pattern, mut rest) = (Self::default(), text.trim());
+        if rest.starts_with(['{', '[', '%']) || rest.len() > MAX_BYTES {
+            let supported = "terms, \"phrases\", -excluded and ?optional terms";
+            return Err(Error::invalid(format!(
+                "yukue supports filter patterns of up to {MAX_BYTES} bytes of {supported}."
+            )));
+        }
+        while !rest.is_empty() {
+            let (list, term) = match rest.split_at_checked(1) {
+                Some(("-", term)) => (&mut pattern.excluded, term),
+                Some(("?", term)) => (&mut pattern.optional, term),
+                _ => (&mut pattern.required, rest),
+            };
+            let (term, after) = match term.strip_prefix('"') {
+                Some(quoted) => quoted
+                    .split_once('"')
+                    .ok_or_else(|| Error::invalid("A quote in the filter pattern is not closed."))?,
+                None => term.split_once(' ').unwrap_or((term, "")),
+            };
+            list.push(term.into());
+            rest = after.trim_start();
+        }
+        Ok(pattern)
+    }
+
+    /// As on AWS, optional terms count only in a pattern that has no others.
+    pub fn matches(&self, line: &str) -> bool {
+        let has = |term: &String| line.contains(term);
+        match (&self.required[..], &self.excluded[..], &self.optional[..]) {
+            ([], [], optional @ [_, ..]) => optional.iter().any(has),
+            (required, excluded, _) => required.iter().all(has) && !excluded.iter().any(has),
+        }
+    }
+}

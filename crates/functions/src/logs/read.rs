@@ -1,0 +1,136 @@
+//! The operations that read logs.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use access::Caller;
+
+use super::{Event, EventId, IDS_PER_MS, Logs, MAX_AGE, Pattern, group};
+use crate::{Error, Result};
+
+const PAGE_EVENTS: usize = 10_000;
+const PAGE_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Default)]
+pub struct Query {
+    pub start_ms: Option<u64>,
+    /// Inclusive.
+    pub end_ms: Option<u64>,
+    /// Only events past this one, in the direction of reading.
+    pub after: Option<EventId>,
+    pub newest_first: bool,
+    /// Empty for all.
+    pub streams: Vec<String>,
+    pub stream_prefix: String,
+    pub pattern: Pattern,
+    pub limit: Option<usize>,
+}
+
+pub struct Page {
+    pub events: Vec<Event>,
+    pub has_more: bool,
+}
+
+pub struct GroupSummary {
+    pub name: String,
+    pub created_ms: u64,
+    pub bytes: usize,
+}
+
+pub struct StreamSummary {
+    pub name: String,
+    pub first_ms: u64,
+    pub last_ms: u64,
+}
+
+impl Query {
+    fn ids(&self, oldest_ms: u64) -> Range<EventId> {
+        let start = self.start_ms.unwrap_or(0).max(oldest_ms).saturating_mul(IDS_PER_MS);
+        let end = self.end_ms.map_or(u64::MAX, |ms| ms.saturating_add(1).saturating_mul(IDS_PER_MS));
+        match self.after {
+            Some(after) if self.newest_first => start..end.min(after),
+            Some(after) => start.max(after.saturating_add(1))..end,
+            None => start..end,
+        }
+    }
+
+    fn wants(&self, event: &Event) -> bool {
+        let in_stream = self.streams.is_empty() || self.streams.contains(&event.stream);
+        in_stream && event.stream.starts_with(&self.stream_prefix) && self.pattern.matches(&event.message)
+    }
+}
+
+impl Logs {
+    pub async fn events(&self, caller: &Caller, region: &str, group: &str, query: &Query) -> Result<Page> {
+        caller.authorize("logs:FilterLogEvents", &group)?;
+        let (mut page, mut bytes) = (Page { events: Vec::new(), has_more: false }, 0);
+        let limit = query.limit.unwrap_or(PAGE_EVENTS).min(PAGE_EVENTS);
+        self.scan(region, group, query, |event| {
+            page.has_more = page.events.len() == limit || bytes > PAGE_BYTES;
+            bytes += event.message.len();
+            page.events.extend((!page.has_more).then_some(event));
+            !page.has_more
+        })
+        .await?;
+        Ok(page)
+    }
+
+    /// By name.
+    pub async fn streams(
+        &self,
+        caller: &Caller,
+        region: &str,
+        group: &str,
+        prefix: String,
+    ) -> Result<Vec<StreamSummary>> {
+        caller.authorize("logs:DescribeLogStreams", &group)?;
+        let mut streams = BTreeMap::new();
+        self.scan(region, group, &Query { stream_prefix: prefix, ..Query::default() }, |event| {
+            let ms = event.timestamp_ms();
+            streams.entry(event.stream).or_insert((ms, ms)).1 = ms;
+            true
+        })
+        .await?;
+        Ok(streams.into_iter().map(|(name, (first_ms, last_ms))| StreamSummary { name, first_ms, last_ms }).collect())
+    }
+
+    /// By name.
+    pub fn groups(&self, caller: &Caller, region: &str, prefix: &str) -> Result<Vec<GroupSummary>> {
+        caller.authorize("logs:DescribeLogGroups", &"*")?;
+        let groups = self.groups.lock();
+        let wanted = groups.iter().filter(|((its_region, name), _)| its_region == region && name.starts_with(prefix));
+        let summaries = wanted.filter_map(|((_, name), group)| {
+            let (first, bytes) = group.lock().extent()?;
+            Some(GroupSummary { name: name.clone(), created_ms: first / IDS_PER_MS, bytes })
+        });
+        Ok(summaries.collect())
+    }
+
+    /// Shows `visit` each event that the query wants, for as long as it returns true.
+    async fn scan(&self, region: &str, name: &str, query: &Query, mut visit: impl FnMut(Event) -> bool) -> Result<()> {
+        let key = (region.to_owned(), name.to_owned());
+        let group = self.groups.lock().get(&key).cloned();
+        let group = group.ok_or_else(|| Error::NotFound("The specified log group does not exist.".into()))?;
+        let ids = query.ids(self.node.clock.now().0.saturating_sub(MAX_AGE.as_millis() as u64));
+        let mut segments = group.lock().segments_in(&ids);
+        if query.newest_first {
+            segments.reverse();
+        }
+        for first in segments {
+            let in_memory = group.lock().lines(first);
+            let lines = match in_memory {
+                Some(lines) => lines,
+                None => self.node.store.blobs().get_whole(&group::blob(&key, first)).await?.unwrap_or_default(),
+            };
+            let events =
+                lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Event>(line).ok());
+            let mut wanted = Vec::from_iter(events.filter(|event| ids.contains(&event.id) && query.wants(event)));
+            if query.newest_first {
+                wanted.reverse();
+            }
+            if !wanted.into_iter().all(&mut visit) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! The Runtime API of one instance: <https://docs.aws.amazon.com/lambda/latest/dg/runtimes-api.html>
+
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::{
+    Method, Request, Response, StatusCode, body::Incoming, header::HeaderValue, server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use rustix::process::Pid;
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::{Outcome, peer};
+
+/// 6 MiB, and the 100 bytes more that AWS lets through.
+const RESULT_BYTES: usize = (6 << 20) + 100;
+const MAX_CONNECTIONS: usize = 16;
+
+pub struct Job {
+    pub id: Uuid,
+    pub event: Bytes,
+    pub trace_header: String,
+    pub client_context: Option<String>,
+}
+
+pub struct Offer {
+    pub job: Job,
+    pub invoked_arn: String,
+    pub deadline_ms: u128,
+}
+
+pub enum Report {
+    /// The runtime has asked for work.
+    Ready,
+    /// The offered job's outcome.
+    Done(Outcome),
+    InitFailed(Outcome),
+}
+
+pub struct Endpoint {
+    pub address: SocketAddr,
+    pub reports: mpsc::Receiver<Report>,
+    link: Arc<Link>,
+    _server: AbortOnDropHandle<()>,
+}
+
+struct Link {
+    /// Stays until it is answered, so a runtime that asks again gets the same job.
+    offer: watch::Sender<Option<Arc<Offer>>>,
+    reports: mpsc::Sender<Report>,
+}
+
+type Reply = Response<Full<Bytes>>;
+
+impl Endpoint {
+    pub async fn open(group: Pid) -> io::Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (address, (sender, reports)) = (listener.local_addr()?, mpsc::channel(4));
+        let link = Arc::new(Link { offer: watch::Sender::default(), reports: sender });
+        let server = tokio::spawn(link.clone().serve(listener, address, group));
+        Ok(Self { address, reports, link, _server: AbortOnDropHandle::new(server) })
+    }
+
+    pub fn offer(&self, offer: Offer) {
+        self.link.offer.send_replace(Some(offer.into()));
+    }
+}
+
+impl Link {
+    async fn serve(self: Arc<Self>, listener: TcpListener, address: SocketAddr, group: Pid) {
+        let mut connections = JoinSet::new();
+        loop {
+            let Ok((stream, client)) = listener.accept().await else {
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                continue;
+            };
+            while connections.try_join_next().is_some() {}
+            let known = tokio::task::spawn_blocking(move || peer::is_in_group(group, client, address)).await;
+            if known.unwrap_or(false) && connections.len() < MAX_CONNECTIONS {
+                let (link, _) = (self.clone(), stream.set_nodelay(true));
+                let service = service_fn(move |request| link.clone().answer(request));
+                connections.spawn(
+                    http1::Builder::new().title_case_headers(true).serve_connection(TokioIo::new(stream), service),
+                );
+            }
+        }
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Infallible> {
+        let (request, body) = request.into_parts();
+        let path =
+            Vec::from_iter(request.uri.path().strip_prefix("/2018-06-01/runtime/").unwrap_or_default().split('/'));
+        Ok(match (request.method, &path[..]) {
+            (Method::GET, ["invocation", "next"]) => self.next().await,
+            (Method::POST, ["invocation", id, "response"]) => {
+                self.finish(id, read(body, Outcome::Returned).await).await
+            }
+            (Method::POST, ["invocation", id, "error"]) => self.finish(id, read(body, Outcome::Failed).await).await,
+            (Method::POST, ["init", "error"]) => match read(body, Outcome::Failed).await {
+                Some(outcome) => self.accept(Report::InitFailed(outcome)).await,
+                None => refusal(StatusCode::BAD_REQUEST, "TruncatedHTTPRequest"),
+            },
+            _ => refusal(StatusCode::NOT_FOUND, "UnknownRoute"),
+        })
+    }
+
+    async fn next(&self) -> Reply {
+        let _ = self.reports.send(Report::Ready).await;
+        let offer = self.offer.subscribe().wait_for(Option::is_some).await.ok().and_then(|offer| offer.clone());
+        let Offer { job, invoked_arn, deadline_ms } = &*offer.expect("the sender is in this link");
+        let mut reply = json(StatusCode::OK, job.event.clone());
+        let headers = [
+            ("lambda-runtime-aws-request-id", Some(&job.id.to_string())),
+            ("lambda-runtime-deadline-ms", Some(&deadline_ms.to_string())),
+            ("lambda-runtime-invoked-function-arn", Some(invoked_arn)),
+            ("lambda-runtime-trace-id", Some(&job.trace_header)),
+            ("lambda-runtime-client-context", job.client_context.as_ref()),
+        ];
+        for (name, value) in headers {
+            value.and_then(|value| value.parse().ok()).map(|value| reply.headers_mut().insert(name, value));
+        }
+        reply
+    }
+
+    async fn finish(&self, id: &str, outcome: Option<Outcome>) -> Reply {
+        let Some(outcome) = outcome else { return refusal(StatusCode::BAD_REQUEST, "TruncatedHTTPRequest") };
+        // Reserved first: a client that hangs up must not leave the offer withdrawn and its outcome untold.
+        let Ok(room) = self.reports.reserve().await else { return refusal(StatusCode::GONE, "InstanceEnded") };
+        let withdraw = |offer: &mut Option<Arc<Offer>>| offer.take_if(|offer| id.parse() == Ok(offer.job.id)).is_some();
+        if !self.offer.send_if_modified(withdraw) {
+            return refusal(StatusCode::BAD_REQUEST, "InvalidRequestID");
+        }
+        room.send(Report::Done(outcome));
+        accepted()
+    }
+
+    async fn accept(&self, report: Report) -> Reply {
+        let _ = self.reports.send(report).await;
+        accepted()
+    }
+}
+
+/// Reads to the end even what is too large, so that the runtime gets its reply and can go on.
+async fn read(mut body: Incoming, outcome: fn(Bytes) -> Outcome) -> Option<Outcome> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        if let Some(data) = frame.ok()?.data_ref().filter(|_| bytes.len() <= RESULT_BYTES) {
+            bytes.extend_from_slice(data);
+        }
+    }
+    let too_large = || format!("Response payload size exceeded maximum allowed payload size ({RESULT_BYTES} bytes).");
+    Some(if bytes.len() > RESULT_BYTES {
+        Outcome::error("Function.ResponseSizeTooLarge", too_large())
+    } else {
+        outcome(bytes.into())
+    })
+}
+
+fn accepted() -> Reply {
+    json(StatusCode::ACCEPTED, r#"{"status":"OK"}"#.into())
+}
+
+fn refusal(status: StatusCode, kind: &str) -> Reply {
+    json(status, serde_json::json!({ "errorType": kind, "errorMessage": status.canonical_reason() }).to_string().into())
+}
+
+/// AWS's Python client crashes on a reply without a content type.
+fn json(status: StatusCode, body: Bytes) -> Reply {
+    let mut reply = Response::new(Full::new(body));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert("content-type", HeaderValue::from_static("application/json"));
+    reply
+}

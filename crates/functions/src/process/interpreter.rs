@@ -1,0 +1,79 @@
+//! Finds the interpreter for a runtime on the server's PATH.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{process::Command, sync::OnceCell};
+
+use crate::definitions::{Language, Runtime};
+
+const PROBE_TIME: Duration = Duration::from_secs(10);
+
+/// Only what was found is remembered, so that installing a missing one needs no restart.
+#[derive(Default)]
+pub struct Interpreters(Mutex<HashMap<Runtime, Arc<OnceCell<PathBuf>>>>);
+
+struct Search {
+    /// The runtime's own names first, the default name last.
+    names: Vec<String>,
+    /// Prints the version, and on the next line the real executable behind any shim.
+    probe: [&'static str; 2],
+    wanted_version: String,
+}
+
+impl Interpreters {
+    /// The error says what to install.
+    pub async fn find(&self, runtime: &Runtime) -> Result<PathBuf, String> {
+        let found = self.0.lock().entry(runtime.clone()).or_default().clone();
+        found.get_or_try_init(|| Search::of(runtime).run(runtime)).await.cloned()
+    }
+}
+
+impl Search {
+    fn of(runtime: &Runtime) -> Self {
+        match runtime.language() {
+            Language::Node(major) => Self {
+                names: vec![format!("node{major}"), format!("node-{major}"), format!("nodejs{major}"), "node".into()],
+                probe: ["-p", "process.versions.node + '\\n' + process.execPath"],
+                wanted_version: format!("{major}."),
+            },
+            _ => Self {
+                names: vec![runtime.name().into(), "python3".into()],
+                probe: ["-c", "import sys; print(sys.version.split()[0]); print(sys.executable)"],
+                wanted_version: format!("{}.", runtime.name().trim_start_matches("python")),
+            },
+        }
+    }
+
+    async fn run(self, runtime: &Runtime) -> Result<PathBuf, String> {
+        let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+        let candidates =
+            Vec::from_iter(self.names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))));
+        for candidate in candidates.into_iter().filter(|candidate| candidate.is_file()) {
+            let Some((version, executable)) = self.probe(&candidate).await else { continue };
+            let aside = if version.starts_with(&self.wanted_version) { "" } else { ", as no closer one starts" };
+            tracing::info!("{} runs on {} ({version}){aside}", runtime.name(), executable.display());
+            return Ok(executable);
+        }
+        let (runtime, name) = (runtime.name(), self.names.last().map_or("", String::as_str));
+        Err(format!(
+            "The runtime {runtime} needs `{name}`, and none on the server's PATH starts. Please install it there."
+        ))
+    }
+
+    /// Version managers leave shims on the PATH for versions that are not active, and those fail to start.
+    async fn probe(&self, candidate: &Path) -> Option<(String, PathBuf)> {
+        let mut command = Command::new(candidate);
+        command.args(self.probe).stdin(Stdio::null()).kill_on_drop(true);
+        let output =
+            tokio::time::timeout(PROBE_TIME, command.output()).await.ok()?.ok().filter(|it| it.status.success())?;
+        let (version, executable) = str::from_utf8(&output.stdout).ok()?.trim_end().split_once('\n')?;
+        Some((version.into(), PathBuf::from(executable))).filter(|(_, executable)| executable.is_file())
+    }
+}

@@ -1,0 +1,46 @@
+//! Handlers run as child processes of the server, and fetch their work over the Runtime API.
+//!
+//! `runners` has, for each function, its slots, which bound how many invocations run at once, and a pool of warm
+//! instances for each version. An `instance` is a process `group`, its `endpoint` and its `output`.
+
+mod endpoint;
+mod group;
+mod instance;
+mod interpreter;
+mod launch;
+mod outcome;
+mod output;
+mod peer;
+mod pool;
+mod runners;
+mod slots;
+
+use std::sync::Arc;
+
+use access::Access;
+use cluster::Node;
+
+use crate::{code::CodeStore, logs::Logs};
+pub use endpoint::Job;
+pub use instance::INIT_TIME;
+use interpreter::Interpreters;
+pub use outcome::{Finished, Outcome};
+pub use pool::Lease;
+pub use runners::Runners;
+pub use slots::{Slot, Slots};
+
+/// What every instance needs from the server.
+pub struct Host {
+    node: Arc<Node>,
+    access: Arc<Access>,
+    pub code: CodeStore,
+    pub logs: Arc<Logs>,
+    endpoint: String,
+    interpreters: Interpreters,
+}
+
+impl Host {
+    pub fn new(node: Arc<Node>, access: Arc<Access>, code: CodeStore, logs: Arc<Logs>, endpoint: String) -> Self {
+        Self { node, access, code, logs, endpoint, interpreters: Interpreters::default() }
+    }
+}
