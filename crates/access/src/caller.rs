@@ -56,6 +56,15 @@ impl Caller {
         }
     }
 
+    /// As a message's story tells it.
+    pub fn name(&self) -> String {
+        match &self.principal {
+            Principal::Root => "the root key".into(),
+            Principal::Guest { .. } => "a --dev client".into(),
+            Principal::Session { name, .. } => format!("function {name}"),
+        }
+    }
+
     /// As in STS's `UserId` and a message's `SenderId`.
     pub fn user_id(&self, account: &dyn fmt::Display) -> String {
         match &self.principal {

@@ -33,6 +33,10 @@ impl Directory {
         self.0.get(&name.to_string()).is_some()
     }
 
+    pub fn dead_letter_target(&self, source: &QueueName) -> Option<QueueName> {
+        self.0.get(&source.to_string())?.dead_letter_target.clone()
+    }
+
     pub fn all(&self) -> Vec<Arc<Listing>> {
         self.0.list("")
     }

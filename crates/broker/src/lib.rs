@@ -10,17 +10,18 @@ mod directory;
 mod ledger;
 mod shard;
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use access::{Caller, Denied};
 use cluster::Node;
 use futures_util::future::join_all;
-use queue::{Context, Queue, QueueName, Refusal};
+use parking_lot::Mutex;
+use queue::{Context, Queue, QueueName, Refusal, Timestamp};
 use store::StoreError;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use calls::{Entry, Page, Paging, Received, TaskHandle};
+pub use calls::*;
 use directory::Directory;
 use shard::{Shard, Shards};
 
@@ -43,6 +44,8 @@ pub struct Broker {
     directory: Arc<Directory>,
     shards: Shards,
     closing: CancellationToken,
+    /// Oldest first.
+    misses: Mutex<VecDeque<(QueueName, Timestamp)>>,
     _tasks: JoinSet<()>,
 }
 
@@ -57,7 +60,7 @@ impl Broker {
         }
         let mut tasks = JoinSet::new();
         shards.iter().for_each(|shard| shard.spawn_tasks(&shards, &mut tasks));
-        Ok(Self { node, directory, shards, closing: CancellationToken::new(), _tasks: tasks })
+        Ok(Self { node, directory, shards, closing: CancellationToken::new(), misses: Mutex::default(), _tasks: tasks })
     }
 
     /// Makes every long poll, now and from now on, return what it has.
@@ -83,6 +86,19 @@ impl Broker {
         decide: impl FnOnce(&mut Queue, &mut Context) -> Result<T, Refusal>,
     ) -> Result<T> {
         caller.authorize(action, name)?;
-        self.shard(name).run(|ledger, now| ledger.on_queue(name, now, decide)?).await
+        self.shard(name)
+            .run(|ledger, now| ledger.on_queue(name, now, decide).inspect_err(|_| self.missed(name, now))?)
+            .await
+    }
+
+    /// Remembers a call for a queue that doesn't exist, which may have been meant for another region.
+    fn missed(&self, name: &QueueName, now: Timestamp) {
+        const KEPT: usize = 100;
+        let mut misses = self.misses.lock();
+        misses.retain(|(other, _)| other != name);
+        misses.push_back((name.clone(), now));
+        if misses.len() > KEPT {
+            misses.pop_front();
+        }
     }
 }

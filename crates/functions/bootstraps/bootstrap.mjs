@@ -24,6 +24,7 @@ const agent = new http.Agent({ keepAlive: true });
 const { request } = http;
 /** @type {string | undefined} */
 let requestId;
+let isDying = false;
 
 /**
  * @param {string} route
@@ -53,9 +54,21 @@ function log(level, ...parts) {
   const message = util.format(...parts);
   const line =
     env.AWS_LAMBDA_LOG_FORMAT === "JSON"
-      ? JSON.stringify({ timestamp, level, requestId, message })
+      ? JSON.stringify({ timestamp, level, requestId, message: parts.length === 1 ? structured(parts[0]) : message })
       : `${timestamp}\t${requestId}\t${level}\t${message.replaceAll("\n", "\r")}`;
   process.stdout.write(`${line}\n`);
+}
+
+/**
+ * A plain object stays one in a JSON log.
+ * @param {unknown} value
+ */
+function structured(value) {
+  try {
+    return value instanceof Error ? util.format(value) : JSON.parse(JSON.stringify(value));
+  } catch {
+    return util.format(value);
+  }
 }
 
 /**
@@ -80,7 +93,9 @@ function report(heading, error) {
   log("ERROR", "%s", `${heading} \t${JSON.stringify({ ...rest, stack })}`);
   // AWS has its SDK in every runtime, so handlers import it without bundling it.
   const missing = /Cannot find (?:module|package) '((?:@[^/']+\/)?[^./'][^/']*)/.exec(String(described.errorMessage))?.[1];
-  if (missing && missing !== String(env._HANDLER).split(/[./]/)[0]) {
+  if (missing === String(env._HANDLER).split(/[./]/)[0]) {
+    process.stdout.write(`yukue: the handler's path counts from the top of the zip, which has: ${fs.readdirSync(ROOT).slice(0, 10).join(", ")}\n`);
+  } else if (missing) {
     process.stdout.write(`yukue: run \`npm install ${missing}\` beside the handler, and put node_modules in the zip.\n`);
   }
   return JSON.stringify(described);
@@ -92,9 +107,12 @@ async function loadModule(stem) {
   const file = endings.map((ending) => path.resolve(ROOT, stem + ending)).find((it) => fs.statSync(it, { throwIfNoEntry: false })?.isFile());
   const require = createRequire(path.join(ROOT, "index.js"));
   if (!file) return require(fs.existsSync(path.resolve(ROOT, stem)) ? path.resolve(ROOT, stem) : stem);
-  const namespace = await import(pathToFileURL(file).href);
-  // For CommonJS, `import` shows only the exports that it can find without running the code.
-  return require.cache[require.resolve(file)]?.exports ?? namespace;
+  try {
+    return require(file);
+  } catch (error) {
+    if (!/^ERR_REQUIRE_(ESM|ASYNC_MODULE)$/.test(Object(error).code)) throw error;
+    return import(pathToFileURL(file).href);
+  }
 }
 
 /** @returns {Promise<Handler>} */
@@ -155,7 +173,8 @@ function run(handler, event, headers) {
     const context = { ...contextFrom(headers), callbackWaitsForEmptyEventLoop: true, done, succeed: resolve, fail };
     /** @type {Callback} */
     const callback = (error, result) => {
-      if (context.callbackWaitsForEmptyEventLoop) whenIdle = () => done(error, result);
+      // An error counts at once. Only a success waits.
+      if (context.callbackWaitsForEmptyEventLoop && (error ?? null) === null) whenIdle = () => resolve(result);
       else done(error, result);
     };
     const returned = /** @type {Partial<PromiseLike<unknown>> | undefined} */ (handler(event, context, callback));
@@ -171,6 +190,7 @@ function run(handler, event, headers) {
  * @param {number} status
  */
 async function die(heading, error, status) {
+  isDying = true;
   await call(requestId ? `invocation/${requestId}/error` : "init/error", report(heading, error));
   process.exit(status);
 }
@@ -184,15 +204,14 @@ if (HAS_CALLBACKS) {
 }
 
 const handler = /** @type {Handler} */ (await loadHandler().catch((error) => die("Uncaught Exception", error, 129)));
-for (;;) {
+while (!isDying) {
   const { headers, text } = await call("invocation/next");
   requestId = String(headers["lambda-runtime-aws-request-id"]);
   env._X_AMZN_TRACE_ID = String(headers["lambda-runtime-trace-id"]);
-  let [outcome, body] = ["response", ""];
-  try {
-    body = JSON.stringify(await run(handler, JSON.parse(text), headers)) ?? "null";
-  } catch (error) {
-    [outcome, body] = ["error", report("Invoke Error", error)];
-  }
+  const result = async () => JSON.stringify(await run(handler, JSON.parse(text), headers)) ?? "null";
+  const [outcome, body] = await result().then(
+    (json) => ["response", json],
+    (error) => ["error", report("Invoke Error", error)],
+  );
   await call(`invocation/${requestId}/${outcome}`, body);
 }

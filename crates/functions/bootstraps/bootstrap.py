@@ -19,6 +19,8 @@ from typing import Any, Callable
 Handler = Callable[[Any, "Context"], Any]
 
 JSON_LOGS = os.environ.get("AWS_LAMBDA_LOG_FORMAT") == "JSON"
+# From python3.12 on, AWS returns other scripts as UTF-8. The runtime's name decides.
+ESCAPES_RESULTS = int(os.environ["AWS_EXECUTION_ENV"].rpartition(".")[2]) < 12
 # Where a module's name on PyPI differs from the one that is imported.
 PACKAGES = {"aws_lambda_powertools": "aws-lambda-powertools", "botocore": "boto3", "yaml": "pyyaml"}
 
@@ -148,23 +150,30 @@ def advise(error: BaseException) -> None:
         return
     missing = error.name.split(".")[0]
     if missing == os.environ["_HANDLER"].replace("/", ".").split(".")[0]:
-        print(f"yukue: the zip has no module '{error.name}'. Its path counts from the top of the zip.")
+        top = ", ".join(sorted(os.listdir(os.environ["LAMBDA_TASK_ROOT"]))[:10])
+        print(f"yukue: the handler's path counts from the top of the zip, which has: {top}")
     else:
         package = PACKAGES.get(missing, missing)
         print(f"yukue: bundle '{missing}' in the zip, or install it here: {sys.executable} -m pip install {package}")
 
 
 def encode(result: Any) -> bytes:
-    def decimal_as_number(value: Any) -> float | int:
+    """A `Decimal` becomes a number with all its digits. `json` can't write one, so it goes in as marked text."""
+    mark = f"decimal-{request_id}"
+
+    def marked(value: Any) -> str:
         decimal = sys.modules.get("decimal")
         if decimal and isinstance(value, decimal.Decimal):
-            return int(value) if value.is_finite() and value.as_tuple().exponent >= 0 else float(value)
+            return f"{mark}{value}{mark}"
         raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
 
+    if isinstance(result, bytes):
+        return result
     try:
-        return result if isinstance(result, bytes) else json.dumps(result, default=decimal_as_number).encode()
+        text = json.dumps(result, default=marked, ensure_ascii=ESCAPES_RESULTS)
     except Exception as error:
         raise Fault("Runtime.MarshalError", f"Unable to marshal response: {error}") from None
+    return text.replace(f'"{mark}', "").replace(f'{mark}"', "").encode(errors="backslashreplace")
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -186,7 +195,7 @@ def report(error: Exception) -> bytes:
         )
     else:
         trace = "".join(described["stackTrace"]).rstrip("\n")
-        text = f"[ERROR] {described['errorType']}: {described['errorMessage']}\nTraceback (most recent call last):\n{trace}"
+        text = f"[ERROR] {described['errorType']}: {error}\nTraceback (most recent call last):\n{trace}"
         print(text.replace("\n", "\r").encode(errors="backslashreplace").decode())
     return json.dumps(described).encode()
 

@@ -2,27 +2,23 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs, io,
+    fs,
     os::unix::fs::PermissionsExt,
-    path::{Component, Path, PathBuf},
-    sync::{Arc, Weak},
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use store::Store;
-use tempfile::TempDir;
-use tokio::sync::Mutex;
+use tokio::sync::OnceCell;
 use uuid::Uuid;
-use zip::{ZipArchive, read::ExtractOptions, result::ZipError};
 
-use crate::{Error, Result, definitions::Code};
+use crate::{Error, Result, definitions::Code, folder::Folder, unzip::unzip};
 
 const MAX_ZIP_BYTES: usize = 50 << 20;
-const MAX_UNZIPPED_BYTES: u64 = 250 << 20;
-const MAX_FILES: usize = 100_000;
-const MAX_DEPTH: usize = 100;
 const PREFIX: &str = "code/";
 
 const FILES: [(&str, &str); 3] = [
@@ -32,14 +28,13 @@ const FILES: [(&str, &str); 3] = [
     ("package.json", "{}"),
 ];
 
-/// Unpacked code, which stays on disk for as long as someone holds it.
-pub type Unpacked = Arc<TempDir>;
+/// Unpacked code, which stays on disk until its upload is removed and its last process has ended.
+pub type Unpacked = Arc<Folder>;
 
 pub struct CodeStore {
     store: Arc<dyn Store>,
     work_dir: PathBuf,
-    /// A lock for each upload, so that one is unpacked once and holds up no other.
-    unpacked: parking_lot::Mutex<HashMap<Uuid, Arc<Mutex<Weak<TempDir>>>>>,
+    unpacked: Mutex<HashMap<Uuid, Arc<OnceCell<Unpacked>>>>,
 }
 
 impl CodeStore {
@@ -55,6 +50,10 @@ impl CodeStore {
         let work_dir =
             prepare().map_err(|error| Error::Unavailable(format!("cannot prepare {}: {error}", work_dir.display())))?;
         Ok(Self { store, work_dir, unpacked: Default::default() })
+    }
+
+    pub fn scratch_folder(&self) -> std::io::Result<Folder> {
+        Folder::new(&self.work_dir, "tmp-")
     }
 
     pub fn runtime_dir(&self) -> PathBuf {
@@ -74,7 +73,7 @@ impl CodeStore {
         }
         let (work_dir, zip) = (self.work_dir.clone(), zip.clone());
         blocking(move || {
-            unzip(&zip, &work_dir)?;
+            unpacked(&zip, &work_dir)?;
             Ok(Code {
                 upload: cluster::new_id(),
                 sha256: STANDARD.encode(Sha256::digest(&zip)),
@@ -91,14 +90,11 @@ impl CodeStore {
 
     pub async fn unpack(&self, code: &Code) -> Result<Unpacked> {
         let slot = self.unpacked.lock().entry(code.upload).or_default().clone();
-        let mut slot = slot.lock().await;
-        if let Some(unpacked) = slot.upgrade() {
-            return Ok(unpacked);
-        }
-        let (zip, work_dir) = (self.zip(code).await?, self.work_dir.clone());
-        let unpacked = Arc::new(blocking(move || unzip(&zip, &work_dir)).await?);
-        *slot = Arc::downgrade(&unpacked);
-        Ok(unpacked)
+        let unpack = async || {
+            let (zip, work_dir) = (self.zip(code).await?, self.work_dir.clone());
+            blocking(move || unpacked(&zip, &work_dir)).await
+        };
+        slot.get_or_try_init(unpack).await.cloned()
     }
 
     /// An upload that can't be removed now is removed at the next start.
@@ -125,51 +121,8 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::Unavailable(error.to_string()))?
 }
 
-/// The library keeps links inside the folder, and stops a file that grows past its declared size.
-fn unzip(zip: &[u8], work_dir: &Path) -> Result<TempDir> {
-    let unwritable = |error: io::Error| Error::Unavailable(format!("cannot unpack the code: {error}"));
-    let refuse = |error: ZipError| match error {
-        ZipError::Io(error) if error.kind() == io::ErrorKind::StorageFull => unwritable(error),
-        _ => Error::invalid("Could not unzip uploaded file. Please check your file, then try to upload again."),
-    };
-    let mut archive = ZipArchive::new(io::Cursor::new(zip)).map_err(refuse)?;
-    if !(1..=MAX_FILES).contains(&archive.len()) {
-        return Err(Error::invalid(format!("Uploaded file must be a non-empty zip of at most {MAX_FILES} files")));
-    }
-    let mut size = 0u64;
-    for index in 0..archive.len() {
-        let file = archive.by_index_raw(index).map_err(refuse)?;
-        let name = file.name().map_err(refuse)?;
-        let inside =
-            Path::new(&*name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        if !inside || name.matches('/').count() > MAX_DEPTH {
-            return Err(Error::invalid(format!(
-                "The zip's entry '{name}' leaves its folder, or is over {MAX_DEPTH} folders deep."
-            )));
-        }
-        size = size.saturating_add(file.size());
-    }
-    if size >= MAX_UNZIPPED_BYTES {
-        return Err(Error::invalid(format!("Unzipped size must be smaller than {MAX_UNZIPPED_BYTES} bytes")));
-    }
-    let folder = TempDir::with_prefix_in("task-", work_dir).map_err(unwritable)?;
-    let extracted =
-        archive.extract_with_options(folder.path(), ExtractOptions::default().with_size_limit(MAX_UNZIPPED_BYTES));
-    let tidied = tidy(folder.path(), &folder.path().canonicalize().map_err(unwritable)?);
-    extracted.map_err(refuse)?;
-    tidied.map_err(|error| Error::invalid(format!("The zip cannot be used: {error}")))?;
-    Ok(folder)
-}
-
-/// Gives everything plain permissions, so that it can be read and removed, keeping which files are executable. Looks
-/// at each link once more, since a later entry can change where an earlier link leads.
-fn tidy(path: &Path, root: &Path) -> io::Result<()> {
-    let metadata = fs::symlink_metadata(path)?;
-    if metadata.is_symlink() {
-        let outside = path.canonicalize().is_ok_and(|target| !target.starts_with(root));
-        return if outside { Err(io::Error::other("a link in it leaves its folder")) } else { Ok(()) };
-    }
-    let runnable = metadata.is_dir() || metadata.permissions().mode() & 0o111 != 0;
-    fs::set_permissions(path, fs::Permissions::from_mode(if runnable { 0o755 } else { 0o644 }))?;
-    if metadata.is_dir() { fs::read_dir(path)?.try_for_each(|entry| tidy(&entry?.path(), root)) } else { Ok(()) }
+fn unpacked(zip: &[u8], work_dir: &Path) -> Result<Unpacked> {
+    let folder = Folder::new(work_dir, "task-")
+        .map_err(|error| Error::Unavailable(format!("cannot unpack the code: {error}")))?;
+    unzip(zip, folder.path()).map(|()| folder.into())
 }

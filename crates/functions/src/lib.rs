@@ -12,9 +12,11 @@ mod code;
 mod consumers;
 pub mod definitions;
 mod error;
+mod folder;
 mod lineage;
 pub mod logs;
 mod process;
+mod unzip;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 

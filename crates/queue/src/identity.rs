@@ -20,6 +20,15 @@ impl QueueId {
     pub fn new(shard: u16, number: u64) -> Self {
         Self(number << Self::SHARD_BITS | u64::from(shard))
     }
+
+    pub fn shard(self) -> u16 {
+        (self.0 % (1 << Self::SHARD_BITS)) as u16
+    }
+
+    /// Counts the queues that its shard has had.
+    pub fn number(self) -> u64 {
+        self.0 >> Self::SHARD_BITS
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -34,6 +43,8 @@ pub struct Receipt {
     pub position: Position,
     pub receive_count: u32,
     pub received_at: Timestamp,
+    /// The visibility timeout that it was received with.
+    pub timeout_secs: u16,
 }
 
 /// The store's secret, split by purpose.
@@ -50,9 +61,9 @@ const ROUNDS: u64 = 4;
 
 /// Spells `AQEB`, as AWS's handles start, then two bytes kept for a partition number.
 const HANDLE_PREFIX: [u8; 5] = [1, 1, 1, 0, 0];
-const SIGNED_BYTES: usize = HANDLE_PREFIX.len() + 8 + 8 + 4 + 8;
-/// With a 12-byte signature, a multiple of three: the handle needs no padding.
-const HANDLE_BYTES: usize = SIGNED_BYTES + 12;
+const SIGNED_BYTES: usize = HANDLE_PREFIX.len() + 8 + 8 + 4 + 2 + 8;
+/// With a 13-byte signature, a multiple of three: the handle needs no padding.
+const HANDLE_BYTES: usize = SIGNED_BYTES + 13;
 
 impl Keys {
     pub fn new([ids, handles, deduplication]: [[u8; 16]; 3]) -> Self {
@@ -74,6 +85,17 @@ impl Keys {
         Uuid::from_u128(high << 80 | 4 << 76 | middle << 64 | 2 << 62 | low)
     }
 
+    /// The reverse of [`Self::message_id`]. An id from elsewhere gives a position where no message has been.
+    pub fn first_position(&self, id: Uuid) -> Option<Position> {
+        let all = id.as_u128();
+        let bits = (all >> 80) << 74 | (all >> 64 & 0xfff) << 62 | all & ((1 << 62) - 1);
+        let (mut left, mut right) = ((bits >> 61) as u64, bits as u64 & HALF);
+        for round in (0..ROUNDS).rev() {
+            (left, right) = (right ^ self.mix(round, left), left);
+        }
+        Some(Position { queue: QueueId(left), seq: right }).filter(|&position| self.message_id(position) == id)
+    }
+
     fn mix(&self, round: u64, half: u64) -> u64 {
         self.ids.hash(&(round << 61 | half).to_le_bytes()) & HALF
     }
@@ -84,6 +106,7 @@ impl Keys {
         bytes.extend(receipt.position.queue.0.to_be_bytes());
         bytes.extend(receipt.position.seq.to_be_bytes());
         bytes.extend(receipt.receive_count.to_be_bytes());
+        bytes.extend(receipt.timeout_secs.to_be_bytes());
         bytes.extend(receipt.received_at.0.to_be_bytes());
         bytes.extend(self.signature(&bytes).to_le_bytes());
         STANDARD.encode(&bytes[..HANDLE_BYTES])
@@ -99,16 +122,18 @@ impl Keys {
         }
         let (queue, rest) = signed[HANDLE_PREFIX.len()..].split_first_chunk()?;
         let (seq, rest) = rest.split_first_chunk()?;
-        let (count, received_at) = rest.split_first_chunk()?;
+        let (count, rest) = rest.split_first_chunk()?;
+        let (timeout, received_at) = rest.split_first_chunk()?;
         Some(Receipt {
             position: Position { queue: QueueId(u64::from_be_bytes(*queue)), seq: u64::from_be_bytes(*seq) },
             receive_count: u32::from_be_bytes(*count),
+            timeout_secs: u16::from_be_bytes(*timeout),
             received_at: Timestamp(u64::from_be_bytes(*received_at.first_chunk()?)),
         })
     }
 
     fn signature(&self, signed: &[u8]) -> u128 {
-        self.handles.hash(signed).as_u128() >> 32
+        self.handles.hash(signed).as_u128() >> 24
     }
 
     /// Stands for a deduplication id, within `group` if that is its scope. Neither can hold a space.
@@ -139,12 +164,18 @@ mod tests {
         let ids: HashSet<Uuid> = (0..10_000).map(|seq| keys(1).message_id(position(seq))).collect();
         assert_eq!(ids.len(), 10_000);
         assert!(ids.iter().all(|id| id.get_version_num() == 4 && id.get_variant() == uuid::Variant::RFC4122));
+        assert_eq!(keys(1).first_position(keys(1).message_id(position(1 << 40))), Some(position(1 << 40)));
         assert!(!ids.contains(&keys(2).message_id(position(0))));
     }
 
     #[test]
     fn a_handle_reads_back_only_unaltered_and_under_its_own_key() {
-        let receipt = Receipt { position: position(9), receive_count: 2, received_at: Timestamp(1_800_000_000_000) };
+        let receipt = Receipt {
+            position: position(9),
+            receive_count: 2,
+            timeout_secs: 30,
+            received_at: Timestamp(1_800_000_000_000),
+        };
         let handle = keys(1).handle(receipt);
         assert_eq!(keys(1).receipt(&handle), Some(receipt));
         assert_eq!(keys(2).receipt(&handle), None);

@@ -5,6 +5,7 @@
 //! durable before it lets anyone see the result.
 
 pub mod batch;
+pub mod history;
 mod identity;
 pub mod limits;
 mod machine;
@@ -16,8 +17,9 @@ mod time;
 
 pub use identity::{Keys, Position, QueueId, Receipt, Seq};
 pub use machine::{
-    Accepted, Arrival, Attempt, Context, Counts, Definition, Delivery, Departure, Discarded, Journal, MoveTask,
-    Outcome, Place, Queue, Receive, Remembered, Route, Stored, Taken, TaskStatus, Ticket,
+    Accepted, Arrival, Attempt, CauseCount, Context, Counts, Definition, Delivery, Departure, Discarded, Edit, Figures,
+    Glimpse, Journal, MoveTask, Order, Outcome, Papers, Part, Place, Queue, Receive, Remembered, SeqSet, Status,
+    Stored, Taken, TaskStatus, Ticket, Totals, Untold,
 };
 pub use message::{
     Attribute, AttributeFilter, Checked, Digest, Draft, Message, RawAttribute, Value, attributes_digest, is_forbidden,
@@ -25,4 +27,4 @@ pub use message::{
 pub use name::{Account, QueueName, is_region};
 pub use refusal::Refusal;
 pub use settings::{Attributes, Backoff, Permission, RedrivePolicy, Settings, Tags};
-pub use time::Timestamp;
+pub use time::{Timestamp, brief};

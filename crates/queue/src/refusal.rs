@@ -62,6 +62,8 @@ pub enum Refusal {
 
     #[error("The resource that you specified for the {0} parameter doesn't exist.")]
     NoSuchResource(&'static str),
+    #[error("No message has had this id on this server.")]
+    NoSuchMessage,
     #[error("Task does not exist.")]
     NoSuchTask,
     #[error("Only active tasks can be cancelled.")]

@@ -29,3 +29,14 @@ impl Add<Duration> for Timestamp {
         Self(self.0 + duration.as_millis() as u64)
     }
 }
+
+/// A duration to read at a glance, such as `40 s` or `3 h 20 min`.
+pub fn brief(duration: Duration) -> String {
+    const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s")];
+    let secs = duration.as_secs();
+    match UNITS.array_windows().find(|[(large, _), _]| secs >= *large) {
+        Some([(large, unit), (small, _)]) if secs % large < *small => format!("{} {unit}", secs / large),
+        Some([(large, unit), (small, lesser)]) => format!("{} {unit} {} {lesser}", secs / large, secs % large / small),
+        None => format!("{secs} s"),
+    }
+}

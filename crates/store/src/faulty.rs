@@ -137,6 +137,7 @@ impl Lease for FaultyLease {
                 return Err(StoreError::Fenced);
             }
             batch.records.into_iter().for_each(|(key, value)| set(&mut shard.records, key, value));
+            batch.cleared.into_iter().for_each(|keys| shard.records.extract_if(keys, |_, _| true).for_each(drop));
             batch.packs.into_iter().for_each(|(key, value)| set(&mut shard.packs, key, value));
             Ok(())
         });

@@ -51,6 +51,8 @@ pub trait Lease: Send + Sync {
 #[derive(Debug, Default)]
 pub struct Batch {
     pub records: Vec<(Key, Option<Bytes>)>,
+    /// Ranges of records to delete, after `records` has been applied.
+    pub cleared: Vec<Range<Key>>,
     pub packs: Vec<(PackId, Option<Bytes>)>,
 }
 

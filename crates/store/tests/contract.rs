@@ -41,16 +41,26 @@ fn some(text: &'static str) -> Option<Bytes> {
 }
 
 fn records(keys: impl IntoIterator<Item = u128>) -> Batch {
-    Batch { records: keys.into_iter().map(|key| (key, some("value"))).collect(), packs: vec![] }
+    Batch { records: keys.into_iter().map(|key| (key, some("value"))).collect(), ..Batch::default() }
 }
 
 async fn commits_are_there_after_reopening(open: Open<'_>) {
     {
         let lease = open().acquire(0).await.unwrap();
-        let first =
-            Batch { records: vec![(1, some("a")), (2, some("b"))], packs: vec![(7, some("x")), (8, some("y"))] };
+        let first = Batch {
+            records: vec![(1, some("a")), (2, some("b")), (3, some("d"))],
+            cleared: vec![],
+            packs: vec![(7, some("x")), (8, some("y"))],
+        };
         lease.commit(first).await.unwrap();
-        lease.commit(Batch { records: vec![(1, None), (2, some("c"))], packs: vec![(7, None)] }).await.unwrap();
+        lease
+            .commit(Batch {
+                records: vec![(1, None), (2, some("c")), (4, some("e"))],
+                cleared: Vec::from([3..5, 7..9]),
+                packs: vec![(7, None)],
+            })
+            .await
+            .unwrap();
     }
     let lease = open().acquire(0).await.unwrap();
     assert_eq!(lease.scan(0..u128::MAX, 10).await.unwrap(), [(2, "c".into())]);

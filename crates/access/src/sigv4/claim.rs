@@ -52,7 +52,7 @@ impl<'a> Claim<'a> {
             credential: field("Credential=")?,
             signed_headers: field("SignedHeaders=")?,
             signature: field("Signature=")?,
-            date: header("x-amz-date")?.into(),
+            date: header("x-amz-date").map(Cow::from).or_else(|| header("date").map(in_basic_format))?,
             token: header("x-amz-security-token").map(Cow::from),
             lifetime: None,
         })
@@ -127,4 +127,10 @@ impl<'a> Claim<'a> {
         hex::decode_to_slice(&*self.signature, &mut given).map_err(|_| Rejection::Mismatch)?;
         if key.sign(&self.date, self.scope(), &hash).ct_eq(&given).into() { Ok(()) } else { Err(Rejection::Mismatch) }
     }
+}
+
+/// A `Date` header may be in HTTP's own format.
+fn in_basic_format(date: &str) -> Cow<'_, str> {
+    let parsed = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date);
+    parsed.map_or(date.into(), |time| time.strftime(DATE_FORMAT).to_string().into())
 }

@@ -9,6 +9,7 @@ use hyper::{
 
 use crate::protocol::Fault;
 
+const BODY_TIME: Duration = Duration::from_secs(120);
 const DISCARD_BYTES: usize = 128 << 20;
 const DISCARD_FOR: Duration = Duration::from_secs(2);
 
@@ -24,7 +25,9 @@ pub async fn read(body: &mut Incoming, Limit { bytes, operation }: Limit) -> Res
     if body.size_hint().lower() > bytes as u64 {
         return Err(too_large());
     }
-    match Limited::new(body, bytes).collect().await {
+    let too_slow =
+        |_| Fault::common(StatusCode::REQUEST_TIMEOUT, "RequestTimeout", "The body did not arrive within two minutes.");
+    match tokio::time::timeout(BODY_TIME, Limited::new(body, bytes).collect()).await.map_err(too_slow)? {
         Ok(collected) => Ok(collected.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
         Err(error) => {

@@ -1,7 +1,7 @@
 use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -9,6 +9,9 @@ use crate::Api;
 
 /// After a failed `accept`, which mostly means that no file descriptor is left.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// How long a connection may stay idle, or take over a request's headers. Longer than SDKs keep idle connections.
+const HEAD_TIME: Duration = Duration::from_secs(120);
 
 /// Serves until `stop`, and then until the requests under way have been answered.
 pub async fn serve(api: Arc<Api>, listener: TcpListener, stop: CancellationToken) {
@@ -32,7 +35,12 @@ async fn converse(api: Arc<Api>, stream: TcpStream, stop: CancellationToken) {
     let _ = stream.set_nodelay(true);
     let api = &api;
     let service = service_fn(|request| async move { Ok::<_, Infallible>(super::answer(api, request).await) });
-    let mut connection = pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIME)
+            .serve_connection(TokioIo::new(stream), service)
+    );
     if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

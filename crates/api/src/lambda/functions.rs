@@ -88,7 +88,7 @@ impl Lambda<'_> {
     pub(super) fn list_functions(&self) -> Result<Reply, Fault> {
         let (all, functions) = (
             self.parameter("FunctionVersion").is_some(),
-            self.functions.list_functions(self.caller, self.call.region)?,
+            self.functions.list_functions(self.caller, Some(self.call.region))?,
         );
         let entries = functions.iter().flat_map(|function| {
             let versions =

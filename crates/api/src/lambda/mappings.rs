@@ -19,7 +19,7 @@ impl Lambda<'_> {
             self.parameter("FunctionName").map(|name| self.name(&name)).transpose()?,
             self.parameter("EventSourceArn"),
         );
-        let mut mappings = self.functions.list_mappings(self.caller, self.call.region)?;
+        let mut mappings = self.functions.list_mappings(self.caller, Some(self.call.region))?;
         mappings.retain(|mapping| arn.as_ref().is_none_or(|arn| *arn == mapping.queue.arn(self.account)));
         // A name without a qualifier stands for all versions.
         mappings.retain(|mapping| {

@@ -32,7 +32,7 @@ impl From<Refusal> for Fault {
             OverLimit(_) => plain(StatusCode::FORBIDDEN, "OverLimit"),
             Character(_) => plain(StatusCode::BAD_REQUEST, "InvalidMessageContents"),
             BadHandle(_) | EntryExpiredHandle => plain(StatusCode::NOT_FOUND, "ReceiptHandleIsInvalid"),
-            NoSuchResource(_) | NoSuchTask | TaskNotRunning => {
+            NoSuchResource(_) | NoSuchMessage | NoSuchTask | TaskNotRunning => {
                 plain(StatusCode::NOT_FOUND, "ResourceNotFoundException")
             }
             EmptyBatch(_) => prefixed!("EmptyBatchRequest"),

@@ -14,6 +14,8 @@ use uuid::Uuid;
 use super::{Hex, Sqs};
 use crate::protocol::{Fault, Reply};
 
+const MAX_NAMES: usize = 1000;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Receiving {
@@ -83,6 +85,12 @@ impl Sqs<'_> {
             attempt_id: input.receive_request_attempt_id,
             ..Receive::up_to(most.get() as usize)
         };
+        let lists = [&input.attribute_names, &input.message_system_attribute_names, &input.message_attribute_names];
+        if lists.into_iter().flatten().any(|names| names.len() > MAX_NAMES) {
+            return Err(Fault::invalid_parameter(format!(
+                "A receive can ask for at most {MAX_NAMES} attribute names."
+            )));
+        }
         let wait = WaitTime::optional("WaitTimeSeconds", input.wait_time_seconds)?.map(WaitTime::duration);
         let received = self.broker().receive(&self.call.caller, &queue, &request, wait).await?;
 
@@ -131,10 +139,19 @@ impl Sqs<'_> {
         self.reply_to_batch(ids, self.broker().delete(&self.call.caller, &queue, &entries).await?)
     }
 
+    /// A consumer's own word on why it gives a message back. AWS ignores the header.
+    fn failure_reason(&self) -> Option<String> {
+        let header = self.call.request.headers.get("x-yukue-failure-reason").filter(|reason| !reason.is_empty())?;
+        Some(percent_encoding::percent_decode(header.as_bytes()).decode_utf8_lossy().into())
+    }
+
     pub(super) async fn change_message_visibility(&self) -> Result<Reply, Fault> {
         let input: Handling = self.input()?;
         let queue = self.queue(input.queue_url.as_deref())?;
-        self.broker().change_visibility(&self.call.caller, &queue, vec![input.change()]).await?.remove(0)?;
+        self.broker()
+            .change_visibility(&self.call.caller, &queue, vec![input.change()], self.failure_reason().as_deref())
+            .await?
+            .remove(0)?;
         self.done()
     }
 
@@ -142,6 +159,11 @@ impl Sqs<'_> {
         let (queue, ids, entries) =
             self.batch_input("ChangeMessageVisibilityBatch", |entry: &mut Handling| entry.id.take())?;
         let changes = entries.iter().map(Handling::change).collect();
-        self.reply_to_batch(ids, self.broker().change_visibility(&self.call.caller, &queue, changes).await?)
+        self.reply_to_batch(
+            ids,
+            self.broker()
+                .change_visibility(&self.call.caller, &queue, changes, self.failure_reason().as_deref())
+                .await?,
+        )
     }
 }

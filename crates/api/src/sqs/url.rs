@@ -15,12 +15,20 @@ fn split(path: &str) -> (Option<&str>, &str) {
 
 impl Sqs<'_> {
     pub(super) fn url(&self, queue: &QueueName) -> String {
-        format!("{}/queue/{}/{}/{}", self.call.base_url(), queue.region(), self.account(), queue.name())
+        let (base, account, name) = (self.call.base_url(), self.account(), queue.name());
+        // Terraform's provider refuses a URL whose path is not exactly this. Its signature tells us the region.
+        if self.call.header("user-agent").is_some_and(|agent| agent.contains("terraform-provider-aws")) {
+            return format!("{base}/{account}/{name}");
+        }
+        format!("{base}/queue/{}/{account}/{name}", queue.region())
     }
 
     /// The request's path, if it was sent to a queue's URL.
     pub(super) fn queue_in_path(&self) -> Option<&str> {
-        Some(self.call.request.uri.path()).filter(|path| path.trim_matches('/').contains('/'))
+        let is_owner =
+            |part: &str| part == "queue" || !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        Some(self.call.request.uri.path())
+            .filter(|path| path.trim_end_matches('/').rsplit('/').nth(1).is_some_and(is_owner))
     }
 
     pub(super) fn region(&self) -> &str {

@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use access::Caller;
-use queue::{Accepted, Context, Draft, Queue, QueueName, Refusal};
+use queue::{
+    Accepted, Draft, QueueName, Refusal,
+    history::{Ending, Failure},
+};
 
 use crate::{Broker, Result};
 
@@ -36,22 +39,48 @@ impl Broker {
         name: &QueueName,
         handles: &[impl AsRef<str>],
     ) -> Result<Vec<Entry<()>>> {
-        let delete =
-            |queue: &mut Queue, cx: &mut Context| Ok(handles.iter().map(|it| queue.delete(cx, it.as_ref())).collect());
-        self.on_queue(caller, "sqs:DeleteMessage", name, delete).await
+        self.dismiss(caller, name, handles, &Ending::Deleted { by: Some(caller.name()) }).await
     }
 
-    /// An entry that is already refused stays so.
+    /// Deletes, for a reason that the messages' stories should tell.
+    pub async fn dismiss(
+        &self,
+        caller: &Caller,
+        name: &QueueName,
+        handles: &[impl AsRef<str>],
+        ending: &Ending,
+    ) -> Result<Vec<Entry<()>>> {
+        self.on_queue(caller, "sqs:DeleteMessage", name, |queue, cx| {
+            Ok(handles.iter().map(|handle| queue.delete(cx, handle.as_ref(), ending)).collect())
+        })
+        .await
+    }
+
+    /// An entry that is already refused stays so. With a `reason`, each change marks a failed attempt.
     pub async fn change_visibility(
         &self,
         caller: &Caller,
         name: &QueueName,
         changes: Vec<Entry<(&str, Duration)>>,
+        reason: Option<&str>,
     ) -> Result<Vec<Entry<()>>> {
         self.on_queue(caller, "sqs:ChangeMessageVisibility", name, |queue, cx| {
-            let change =
-                |entry: Entry<_>| entry.and_then(|(handle, timeout)| queue.change_visibility(cx, handle, timeout));
+            let change = |entry: Entry<_>| {
+                let (handle, timeout) = entry?;
+                queue.change_visibility(cx, handle, timeout)?;
+                reason.into_iter().for_each(|reason| queue.explain(cx, handle, Failure::consumer_reason(reason)));
+                Ok(())
+            };
             Ok(changes.into_iter().map(change).collect())
+        })
+        .await
+    }
+
+    /// Records why these deliveries failed.
+    pub async fn explain(&self, caller: &Caller, name: &QueueName, failures: Vec<(&str, Failure)>) -> Result<()> {
+        self.on_queue(caller, "sqs:ReceiveMessage", name, |queue, cx| {
+            failures.into_iter().for_each(|(handle, failure)| queue.explain(cx, handle, failure));
+            Ok(())
         })
         .await
     }

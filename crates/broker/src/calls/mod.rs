@@ -1,11 +1,19 @@
 //! The broker's operations. Each takes its [`Caller`](access::Caller), and returns only what is durable.
 
 mod messages;
+mod overview;
+mod peek;
 mod queues;
 mod receive;
+mod redrive;
 mod tasks;
+mod trace;
 
 pub use messages::Entry;
+pub use overview::{FailureGroup, Failures, Progress, Summary};
+pub use peek::{Filter, PeekPage, Peeked, PeekedAttribute};
 pub use queues::{Page, Paging};
 pub use receive::Received;
+pub use redrive::{Redrive, RedrivePlan};
 pub use tasks::TaskHandle;
+pub use trace::{Trace, Whereabouts};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use access::Caller;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use queue::{
-    Attributes, Counts, Definition, Permission, QueueName, RedrivePolicy, Refusal, Settings, Tags,
+    Attributes, Counts, Definition, Permission, QueueName, RedrivePolicy, Refusal, Settings, Tags, history::Ending,
     limits::QueuesPerPage,
 };
 
@@ -78,12 +78,12 @@ impl Broker {
 
     pub async fn delete_queue(&self, caller: &Caller, name: &QueueName) -> Result<()> {
         caller.authorize("sqs:DeleteQueue", name)?;
-        self.shard(name).run(|ledger, now| ledger.delete(name, now)).await
+        self.shard(name).run(|ledger, now| ledger.delete(name, caller.name(), now)).await
     }
 
     pub async fn purge_queue(&self, caller: &Caller, name: &QueueName) -> Result<()> {
         self.on_queue(caller, "sqs:PurgeQueue", name, |queue, cx| {
-            queue.purge(cx);
+            queue.purge(cx, &Ending::Purged { by: caller.name() });
             Ok(())
         })
         .await

@@ -125,9 +125,14 @@ impl Broker {
 
     fn look(&self, ledger: &mut Ledger, now: Timestamp, name: &QueueName, request: &Receive) -> Result<Look, Refusal> {
         let last_ticket = ledger.last_ticket();
-        let (taken, default_wait) = ledger.on_queue(name, now, |queue, cx| {
-            (queue.receive(cx, request, |target| self.directory.exists(target)), queue.definition().settings.wait_time)
-        })?;
+        let (taken, default_wait) = ledger
+            .on_queue(name, now, |queue, cx| {
+                (
+                    queue.receive(cx, request, |target| self.directory.exists(target)),
+                    queue.definition().settings.wait_time,
+                )
+            })
+            .inspect_err(|_| self.missed(name, now))?;
         let with_content = |taken: Taken| {
             let content = ledger.content(taken.place.pack);
             (taken, content)

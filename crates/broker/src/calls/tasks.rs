@@ -2,7 +2,7 @@
 
 use access::Caller;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use queue::{Account, MoveTask, QueueName, Refusal, limits::MovesPerSecond};
+use queue::{Account, MoveTask, Order, QueueName, Refusal, limits::MovesPerSecond};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -44,7 +44,7 @@ impl Broker {
             } else if !destination_exists {
                 Err(Refusal::NoSuchResource("DestinationArn"))
             } else {
-                queue.start_task(cx, id, destination, rate)
+                queue.start_task(cx, id, Order { destination, rate, by: caller.name(), ..Order::default() })
             }
         });
         start.await.map_err(as_source)?;

@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use queue::{Discarded, Journal, Message, Place, Position, QueueId, Remembered, Ticket, Timestamp};
-use store::Batch;
+use queue::{
+    Definition, Discarded, Journal, Message, Part, Place, Position, QueueId, Remembered, SeqSet, Ticket, Timestamp,
+    history::{Ending, Event},
+};
+use store::{Batch, Key};
 
 use super::{
+    endings::Endings,
     packs::Packs,
     records::{self, Counters, Kind},
 };
@@ -18,6 +22,9 @@ const SWEEP_RECORDS: usize = 1024;
 pub struct Changes {
     pub counters: Counters,
     pub packs: Packs,
+    pub endings: Endings,
+    /// The changes to stories. Each comes with a change to its message's pack.
+    pub batch: Batch,
     pub defined: BTreeSet<QueueId>,
     /// The messages that are leaving for another queue.
     pub outbox: BTreeMap<Ticket, Position>,
@@ -30,7 +37,11 @@ pub struct Changes {
 
 impl Changes {
     pub fn any(&self) -> bool {
-        self.packs.is_dirty() || !self.defined.is_empty() || !self.discarded.is_empty() || self.has_stale_ids()
+        self.packs.is_dirty()
+            || !self.defined.is_empty()
+            || !self.discarded.is_empty()
+            || self.has_stale_ids()
+            || self.endings.has_work(self.counters.time)
     }
 
     fn has_stale_ids(&self) -> bool {
@@ -75,8 +86,18 @@ impl Journal for Changes {
         self.packs.touch(place.pack);
     }
 
-    fn removed(&mut self, place: Place) {
-        self.packs.touch(place.pack);
+    fn told(&mut self, position: Position, part: Part, events: &[Event]) {
+        self.batch
+            .records
+            .push((records::story_keys(position).start + Key::from(part), Some(records::encode_json(&events))));
+    }
+
+    fn ended(&mut self, queue: &Definition, ending: &Ending, seqs: SeqSet, with_stories: SeqSet) {
+        self.endings.add(queue, ending, seqs, with_stories, &mut self.counters.last_note);
+    }
+
+    fn carried_off(&mut self, position: Position) {
+        records::clear_story(&mut self.batch, position);
     }
 
     fn discarded(&mut self, places: Discarded) {

@@ -18,7 +18,7 @@ impl Ledger {
     pub async fn load(shard: ShardId, node: Arc<Node>, lease: &dyn Lease) -> Result<Self, StoreError> {
         let (queues, ids, timers, changes, deleted) = Default::default();
         let mut ledger = Self { shard, node, queues, ids, timers, changes, deleted };
-        for kind in [Kind::Counters, Kind::Queue, Kind::PackState, Kind::Deduplication] {
+        for kind in [Kind::Counters, Kind::Queue, Kind::PackState, Kind::Deduplication, Kind::Note] {
             let mut keys = kind.keys();
             loop {
                 let page = lease.scan(keys.clone(), PAGE_RECORDS).await?;
@@ -41,8 +41,15 @@ impl Ledger {
                 self.changes.counters = records::decode(record)?;
                 self.node.clock.observe(self.changes.counters.time);
             }
-            Kind::Queue => self.insert(records::decode_definition(record)?),
+            Kind::Queue => self.insert(records::decode_json(record)?),
             Kind::PackState => self.restore_pack(number, records::decode(record)?),
+            Kind::Note => self.changes.endings.restore(
+                number,
+                records::decode_json(record)?,
+                record.len(),
+                &self.changes.counters,
+            ),
+            Kind::Story => unreachable!("stories stay in the store"),
             Kind::Deduplication => {
                 let (ids, now): (Vec<Remembered>, _) = (records::decode(record)?, self.time());
                 self.changes.deduplication_records.extend(ids.last().map(|last| (last.until, number)));

@@ -2,7 +2,9 @@
 
 mod cache;
 mod changes;
+mod endings;
 mod load;
+mod lookup;
 mod outbox;
 mod packs;
 mod records;
@@ -12,16 +14,21 @@ use std::{collections::BTreeSet, sync::Arc};
 use bytes::Bytes;
 use cluster::Node;
 use foldhash::HashMap;
-use queue::{Context, Definition, Place, Position, Queue, QueueId, QueueName, Refusal, Settings, Tags, Timestamp};
+use queue::{
+    Context, Definition, Place, Position, Queue, QueueId, QueueName, Refusal, Settings, Tags, Timestamp,
+    history::Ending,
+};
 use store::{Batch, PackId, ShardId};
 use tokio::sync::Notify;
 
 use crate::directory::Listing;
 pub use cache::Content;
 use changes::Changes;
+pub use endings::Note;
+pub use lookup::Lookup;
 pub use outbox::Leaving;
 use records::Kind;
-pub use records::decode_message;
+pub use records::{decode_json, decode_message, story_keys};
 
 pub struct Ledger {
     shard: ShardId,
@@ -120,8 +127,8 @@ impl Ledger {
             .insert(definition.id, Running { queue: Queue::new(definition), timer: None, signals: Signals::default() });
     }
 
-    pub fn delete(&mut self, name: &QueueName, now: Timestamp) -> Result<(), Refusal> {
-        self.on_queue(name, now, Queue::purge)?;
+    pub fn delete(&mut self, name: &QueueName, by: String, now: Timestamp) -> Result<(), Refusal> {
+        self.on_queue(name, now, |queue, cx| queue.purge(cx, &Ending::QueueDeleted { by }))?;
         let id = self.ids.remove(name).expect("the queue was just purged");
         self.queues.remove(&id).and_then(|running| running.timer).map(|timer| self.timers.remove(&(timer, id)));
         self.deleted.push(name.clone());
@@ -146,11 +153,16 @@ impl Ledger {
     }
 
     pub fn take_commit(&mut self, now: Timestamp) -> Commit {
-        let (mut batch, queues) = (Batch::default(), &self.queues);
+        let mut batch = std::mem::take(&mut self.changes.batch);
+        for Position { queue, seq } in self.changes.endings.write(&mut batch, &mut self.changes.counters) {
+            let mut cx = Context { now, keys: &self.node.keys, journal: &mut self.changes };
+            self.queues.entry(queue).and_modify(|running| running.queue.forget_through(&mut cx, seq));
+        }
+        let queues = &self.queues;
         let mut listings = Vec::from_iter(self.deleted.drain(..).map(|name| (name, None)));
         for id in std::mem::take(&mut self.changes.defined) {
             let definition = queues.get(&id).map(|running| running.queue.definition());
-            batch.records.push((Kind::Queue.key(id.0), definition.map(records::encode_definition)));
+            batch.records.push((Kind::Queue.key(id.0), definition.map(records::encode_json)));
             listings.extend(definition.map(|definition| (definition.name.clone(), Listing::of(definition))));
         }
         self.changes.sweep();

@@ -1,6 +1,6 @@
 //! The source's side of moves between queues.
 
-use queue::{Delivery, Departure, Place, Position, QueueName, Ticket};
+use queue::{Papers, Place, Position, Ticket};
 
 use super::{Content, Ledger};
 
@@ -12,9 +12,7 @@ pub struct Leaving {
     pub position: Position,
     pub place: Place,
     pub content: Content,
-    pub source: QueueName,
-    pub departure: Departure,
-    pub delivery: Option<Delivery>,
+    pub papers: Papers,
 }
 
 impl Ledger {
@@ -35,15 +33,13 @@ impl Ledger {
             }
             // It may have expired or been purged since.
             let Some(queue) = self.queues.get(&position.queue).map(|running| &running.queue) else { continue };
-            let Some(stored) = queue.stored(position.seq) else { continue };
-            bytes += stored.place.length;
+            let Some((glimpse, papers)) = queue.glimpse(position.seq).zip(queue.papers(position.seq)) else { continue };
+            bytes += glimpse.place.length;
             round.push(Leaving {
                 position,
-                place: stored.place,
-                content: self.changes.packs.content(stored.place.pack),
-                source: queue.definition().name.clone(),
-                departure: stored.departure.expect("a message in the outbox is leaving"),
-                delivery: stored.delivery,
+                place: glimpse.place,
+                content: self.changes.packs.content(glimpse.place.pack),
+                papers,
             });
         }
         (round, self.last_ticket())

@@ -7,11 +7,11 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use queue::{
-    Attribute, Definition, Delivery, Departure, Digest, Message, Place, QueueId, QueueName, Seq, Stored, Ticket,
+    Attribute, Delivery, Departure, Digest, Message, Place, Position, QueueId, QueueName, Seq, Stored, Ticket,
     Timestamp, Value,
 };
-use serde::{Deserialize, Serialize};
-use store::{Key, PackId, StoreError};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use store::{Batch, Key, PackId, StoreError};
 use uuid::Uuid;
 
 /// The top byte of a key. The rest is a number within the kind.
@@ -19,12 +19,16 @@ use uuid::Uuid;
 pub enum Kind {
     /// One [`Counters`].
     Counters = 0,
-    /// A [`Definition`] as JSON, by queue id.
+    /// A queue's definition as JSON, by queue id.
     Queue = 1,
     /// The [`State`] of each live message in a pack, by pack id.
     PackState = 2,
     /// The deduplication ids of one commit.
     Deduplication = 3,
+    /// A note of how messages left a queue, as JSON.
+    Note = 4,
+    /// A list of events as JSON, by position and part.
+    Story = 5,
 }
 
 impl Kind {
@@ -37,6 +41,19 @@ impl Kind {
     }
 }
 
+/// Below the kind: 44 bits of queue id, 68 of sequence number and 8 of part.
+pub fn story_keys(Position { queue, seq }: Position) -> Range<Key> {
+    let first = Kind::Story.key(0) | Key::from(queue.0) << 76 | Key::from(seq) << 8;
+    first..first + (1 << 8)
+}
+
+pub fn clear_story(batch: &mut Batch, position: Position) {
+    match (batch.cleared.last_mut(), story_keys(position)) {
+        (Some(last), keys) if last.end == keys.start => last.end = keys.end,
+        (_, keys) => batch.cleared.push(keys),
+    }
+}
+
 /// Rewritten by every commit.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Counters {
@@ -46,6 +63,9 @@ pub struct Counters {
     pub last_pack: PackId,
     pub last_ticket: Ticket,
     pub last_deduplication: u64,
+    pub last_note: u64,
+    /// The stories that the notes up to this one list have been deleted.
+    pub stories_forgotten_through: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +76,7 @@ pub struct State<'a> {
     length: u32,
     enqueued_at: Timestamp,
     delay_secs: u16,
+    has_story: bool,
     group: Option<&'a str>,
     delivery: Option<Delivery>,
     departure: Option<Departure>,
@@ -66,14 +87,31 @@ pub type PackState<'a> = (u32, Vec<State<'a>>);
 
 impl<'a> State<'a> {
     pub fn new(queue: QueueId, stored: Stored<'a>) -> Self {
-        let Stored { seq, place: Place { offset, length, .. }, enqueued_at, delay_secs, group, delivery, departure } =
-            stored;
-        Self { queue, seq, offset, length, enqueued_at, delay_secs, group, delivery, departure }
+        let Stored {
+            seq,
+            place: Place { offset, length, .. },
+            enqueued_at,
+            delay_secs,
+            has_story,
+            group,
+            delivery,
+            departure,
+        } = stored;
+        Self { queue, seq, offset, length, enqueued_at, delay_secs, has_story, group, delivery, departure }
     }
 
     pub fn into_stored(self, pack: PackId) -> Stored<'a> {
-        let Self { seq, offset, length, enqueued_at, delay_secs, group, delivery, departure, .. } = self;
-        Stored { seq, place: Place { pack, offset, length }, enqueued_at, delay_secs, group, delivery, departure }
+        let Self { seq, offset, length, enqueued_at, delay_secs, has_story, group, delivery, departure, .. } = self;
+        Stored {
+            seq,
+            place: Place { pack, offset, length },
+            enqueued_at,
+            delay_secs,
+            has_story,
+            group,
+            delivery,
+            departure,
+        }
     }
 }
 
@@ -149,14 +187,13 @@ pub fn decode_message(record: &[u8]) -> Result<Message, StoreError> {
     Ok(message)
 }
 
-/// JSON, so that a field with a default can be added to a definition within one format.
-pub fn encode_definition(definition: &Definition) -> Bytes {
-    sealed(serde_json::to_vec(definition).expect("a definition is plain data")).into()
+/// For what is written seldom: within one format, it can gain a field that has a default.
+pub fn encode_json(record: &impl Serialize) -> Bytes {
+    sealed(serde_json::to_vec(record).expect("a record is plain data")).into()
 }
 
-pub fn decode_definition(record: &[u8]) -> Result<Definition, StoreError> {
-    serde_json::from_slice(unsealed(record)?)
-        .map_err(|error| StoreError::Damaged(format!("a queue's definition: {error}")))
+pub fn decode_json<T: DeserializeOwned>(record: &[u8]) -> Result<T, StoreError> {
+    serde_json::from_slice(unsealed(record)?).map_err(|error| StoreError::Damaged(error.to_string()))
 }
 
 pub fn encode(record: &impl Serialize) -> Bytes {

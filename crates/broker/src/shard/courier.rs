@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
-use queue::{Arrival, Outcome, Position, QueueName};
+use queue::{Arrival, Context, Outcome, Position, Queue, QueueName};
 use store::StoreError;
 
 use super::{Shard, Shards};
@@ -26,14 +26,31 @@ impl Shard {
         let ((round, through), marked) = self.decide(|ledger, _| ledger.next_departures())?;
         marked.durable().await?;
 
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut held) = (Vec::new(), BTreeMap::<_, Outcome>::new());
         let mut by_target: BTreeMap<QueueName, Vec<(Position, Arrival)>> = BTreeMap::new();
-        for Leaving { position, place, content, source, departure, delivery } in round {
+        for Leaving { position, place, content, mut papers } in round {
             let Some(message) = self.read(position, place, &content).await? else { continue };
-            let arrival = Arrival { departure, source, message, delivery };
-            match arrival.target() {
-                Some(target) => by_target.entry(target.clone()).or_default().push((position, arrival)),
-                None => outcomes.push((position, Outcome::UnknownOrigin)),
+            let story = match papers.sent.take() {
+                Some(sent) => vec![sent],
+                None => self.story(position).await?,
+            };
+            // In a FIFO queue, what is behind a message that stays must stay too.
+            let group = message
+                .group
+                .clone()
+                .filter(|_| message.deduplication_id.is_some())
+                .map(|group| (position.queue, group));
+            match group
+                .as_ref()
+                .and_then(|group| held.get(group))
+                .cloned()
+                .map_or_else(|| papers.complete(message, story), Err)
+            {
+                Ok((target, arrival)) => by_target.entry(target).or_default().push((position, arrival)),
+                Err(outcome) => {
+                    held.extend(group.map(|group| (group, outcome.clone())));
+                    outcomes.push((position, outcome));
+                }
             }
         }
         let deliveries = by_target.into_iter().map(|(target, arrivals)| self.deliver(shards, target, arrivals));
@@ -57,11 +74,10 @@ impl Shard {
         arrivals: Vec<(Position, Arrival)>,
     ) -> Result<Vec<(Position, Outcome)>, StoreError> {
         let (positions, arrivals): (Vec<_>, Vec<_>) = arrivals.into_iter().unzip();
-        let (found, admitted) = shards.of(&target).decide(|ledger, now| {
-            ledger.on_queue(&target, now, |queue, cx| arrivals.into_iter().for_each(|it| queue.admit(cx, self.id, it)))
-        })?;
+        let admit = |queue: &mut Queue, cx: &mut Context| queue.admit(cx, self.id, arrivals);
+        let (outcomes, admitted) = shards.of(&target).decide(|ledger, now| ledger.on_queue(&target, now, admit))?;
         admitted.durable().await?;
-        let outcome = found.map_or(Outcome::NoSuchTarget, |()| Outcome::Arrived);
-        Ok(positions.into_iter().map(|position| (position, outcome)).collect())
+        let outcomes = outcomes.unwrap_or_else(|_| vec![Outcome::no_such_target(); positions.len()]);
+        Ok(positions.into_iter().zip(outcomes).collect())
     }
 }

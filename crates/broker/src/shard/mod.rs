@@ -3,6 +3,7 @@
 
 mod committer;
 mod courier;
+mod reads;
 mod upkeep;
 
 use std::{
@@ -10,22 +11,17 @@ use std::{
     sync::Arc,
 };
 
-use bytes::Bytes;
 use cluster::Node;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use queue::{Message, Place, Position, QueueName, Refusal, Ticket, Timestamp};
-use store::{Lease, PackId, ShardId, StoreError};
+use queue::{QueueName, Refusal, Ticket, Timestamp};
+use store::{Lease, ShardId, StoreError};
 use tokio::{
     sync::{Notify, watch},
     task::JoinSet,
 };
 
-use crate::{
-    Result,
-    directory::Directory,
-    ledger::{self, Content, Ledger},
-};
+use crate::{Result, directory::Directory, ledger::Ledger};
 pub use committer::Pending;
 use committer::Promise;
 
@@ -80,6 +76,10 @@ impl Shards {
         &self.0[usize::from(self.0[0].node.shard_of(queue))]
     }
 
+    pub fn numbered(&self, id: ShardId) -> Option<&Arc<Shard>> {
+        self.0.get(usize::from(id))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Shard>> {
         self.0.iter()
     }
@@ -123,38 +123,6 @@ impl Shard {
         let (result, pending) = self.decide(decide)?;
         pending.durable().await?;
         Ok(result?)
-    }
-
-    /// Reads a message whose commit is durable. A damaged one is reported and dropped, and gives `None`.
-    pub async fn read(
-        &self,
-        position: Position,
-        place: Place,
-        content: &Content,
-    ) -> Result<Option<Message>, StoreError> {
-        match ledger::decode_message(ledger::slice(self.fetch(place.pack, content).await?, place)) {
-            Ok(message) => Ok(Some(message)),
-            Err(error) => {
-                self.decide(|ledger, now| {
-                    ledger.on_id(position.queue, now, |queue, cx| {
-                        tracing::error!("dropped a message of queue {}: {error}", queue.definition().name);
-                        queue.remove(cx, position.seq);
-                    })
-                })?;
-                Ok(None)
-            }
-        }
-    }
-
-    async fn fetch<'a>(&self, pack: PackId, content: &'a Content) -> Result<&'a Bytes, StoreError> {
-        let fetch = async || {
-            let lease = self.state.lock().as_ref().map(|open| open.lease.clone()).map_err(Clone::clone)?;
-            lease.read(pack).await?.ok_or_else(|| StoreError::Damaged(format!("pack {pack} is missing")))
-        };
-        match content.get() {
-            Some(bytes) => Ok(bytes),
-            None => Box::pin(content.get_or_try_init(fetch)).await,
-        }
     }
 
     /// Waits until the moves up to `ticket` are over.

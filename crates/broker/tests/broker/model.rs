@@ -225,7 +225,8 @@ impl Run {
         let Some((spec, received, live)) = self.pick_handle() else { return };
         let (timeout, now) = (secs(self.rng.choice([0, 2, 60]).unwrap()), self.now());
         let change = vec![Ok((&*received.handle, timeout))];
-        let outcome = answer(self.rig.broker.change_visibility(&self.rig.me, &name(spec.name), change), patience).await;
+        let outcome =
+            answer(self.rig.broker.change_visibility(&self.rig.me, &name(spec.name), change, None), patience).await;
         let known = self.oracle.get(serial(&received));
         match outcome.map(|outcomes| outcomes.unwrap().remove(0)) {
             Some(Err(refusal)) => assert!(!live, "{refusal}"),

@@ -61,10 +61,10 @@ impl Functions {
         let _ = self.broker.delete_queue(caller, &function.inbox()).await;
     }
 
-    /// By name.
-    pub fn list_functions(&self, caller: &Caller, region: &str) -> Result<Vec<Arc<Function>>> {
+    /// By name, in one region or in all.
+    pub fn list_functions(&self, caller: &Caller, region: Option<&str>) -> Result<Vec<Arc<Function>>> {
         caller.authorize("lambda:ListFunctions", &"*")?;
-        Ok(self.functions.list(&format!("{region}/")))
+        Ok(self.functions.list(&region.map(|region| format!("{region}/")).unwrap_or_default()))
     }
 
     pub async fn function_code(&self, caller: &Caller, name: &FunctionName) -> Result<Bytes> {

@@ -67,10 +67,15 @@ impl Functions {
     ) -> Result<Finished> {
         let target = self.check_invocation(caller, name)?;
         let (function, now) = (&target.function, self.node.clock.now());
-        let trace_header =
-            lineage::next_header(invocation.trace_header.as_deref(), function.id, function.loops_allowed, now);
+        let trace_header = lineage::next_header(invocation.trace_header.as_deref(), function, now);
         let (event, client_context) = (invocation.event()?, invocation.client_context()?);
-        let job = Job { id: invocation.id, event, trace_header: trace_header.ok_or(Error::Recursive)?, client_context };
+        let job = Job {
+            id: invocation.id,
+            event,
+            trace_header: trace_header.ok_or(Error::Recursive)?,
+            client_context,
+            source: "Synchronous call".into(),
+        };
 
         // A reservation is the user's own limit, and throttles as on AWS. Our default limit only makes a call wait.
         let slot = match function.reserved_concurrency {
@@ -96,6 +101,6 @@ impl Functions {
                 "Request must be smaller than {limit} bytes for the InvokeAsync operation"
             )));
         }
-        Ok(self.enqueue(&target, invocation.id, &invocation.event()?, invocation.trace_header.as_deref()).await?)
+        Ok(self.enqueue(&target, invocation.id, invocation.event()?, invocation.trace_header).await?)
     }
 }

@@ -62,10 +62,15 @@ impl Functions {
         self.read_mapping(caller, "lambda:GetEventSourceMapping", id)
     }
 
-    /// By id.
-    pub fn list_mappings(&self, caller: &Caller, region: &str) -> Result<Vec<Arc<Mapping>>> {
+    /// By id, in one region or in all.
+    pub fn list_mappings(&self, caller: &Caller, region: Option<&str>) -> Result<Vec<Arc<Mapping>>> {
         caller.authorize("lambda:ListEventSourceMappings", &"*")?;
-        Ok(self.mappings.list("").into_iter().filter(|mapping| mapping.function.region == region).collect())
+        Ok(self
+            .mappings
+            .list("")
+            .into_iter()
+            .filter(|mapping| region.is_none_or(|region| mapping.function.region == region))
+            .collect())
     }
 
     pub(super) fn read_mapping(&self, caller: &Caller, action: &'static str, id: &str) -> Result<Arc<Mapping>> {
@@ -86,6 +91,16 @@ impl Functions {
             change(mapping).map(|()| mapping.clone())
         });
         edit.await
+    }
+
+    /// For the doctor.
+    pub(crate) async fn note_ignored_report(&self, mapping: &Mapping) -> Result<(), store::StoreError> {
+        let note = |row: &mut Option<Mapping>| {
+            let ignoring = row.iter_mut().filter(|mapping| !mapping.reports_item_failures);
+            ignoring.for_each(|mapping| _ = mapping.ignored_report_at.get_or_insert(self.node.clock.now()));
+            Ok(())
+        };
+        self.mappings.update(&mapping.id.to_string(), note).await
     }
 
     fn mapped_function(&self, name: &str, region: &str) -> Result<FunctionName> {

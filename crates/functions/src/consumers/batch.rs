@@ -1,17 +1,19 @@
-//! One batch of a mapping: gathered, run and settled.
+//! One batch of a mapping: gathered and run.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use access::Caller;
 use broker::Received;
-use queue::{Receive, limits::VisibilityTimeout};
+use queue::{Receive, history::counted, limits::VisibilityTimeout};
 
-use super::{event::Record, insist, poller::Plan, verdict::Verdict};
+use super::{event::Record, poller::Plan, settlement::Settlement, verdict::Verdict};
 use crate::{
-    Functions, Outcome, PAYLOAD_BYTES, lineage,
+    Functions, PAYLOAD_BYTES, lineage,
     process::{Job, Lease},
 };
 
+/// A visibility timeout may equal the function's. With this much more, the outcome is in before the messages return.
+const GRACE: Duration = Duration::from_millis(500);
 const OPENING: &[u8] = br#"{"Records":["#;
 const CLOSING: &[u8] = b"]}";
 /// What AWS adds to the window and the timeout when it has to outlast the queue's visibility timeout.
@@ -46,13 +48,16 @@ impl Batch {
                 max_messages,
                 max_bytes: PAYLOAD_BYTES - batch.event.len(),
                 visibility_timeout,
+                grace: GRACE,
                 attempt_id: None,
             };
             let received = functions.broker.receive(&batch.caller, &mapping.queue, &request, Some(wait)).await?;
-            let (found_none, (is_full, unwanted)) = (received.is_empty(), batch.add(received));
-            if !unwanted.is_empty() {
-                functions.broker.delete(&batch.caller, &mapping.queue, &unwanted).await?;
-            }
+            let found_none = received.is_empty();
+            let is_looping =
+                |it: &Received| lineage::is_looping(it.message.trace_header.as_deref(), &plan.target.function);
+            let (looping, received): (Vec<_>, Vec<_>) = received.into_iter().partition(is_looping);
+            let (is_full, unwanted) = batch.add(received);
+            Settlement { functions, plan, caller: &batch.caller }.set_aside(&unwanted, &looping).await?;
             wait = closes_at.since(clock.now());
             if found_none || is_full || wait.is_zero() || batch.messages.is_empty() {
                 return Ok(Some(batch).filter(|batch| !batch.messages.is_empty()));
@@ -93,65 +98,22 @@ impl Batch {
         (self.messages.len() == mapping.batch_size as usize || self.event.len() > PAYLOAD_BYTES, unwanted)
     }
 
-    /// Invokes the function, and deletes what it has done.
+    /// Invokes the function, and settles each message by its result.
     pub async fn run(mut self, lease: Lease, slot: impl Send) -> Verdict {
         let (messages, mut event) = (std::mem::take(&mut self.messages), std::mem::take(&mut self.event));
         event.extend(CLOSING);
         let Plan { mapping, target, .. } = &*self.plan;
         let causes = messages.iter().filter_map(|received| received.message.trace_header.as_deref());
-        let now = self.functions.node.clock.now();
-        let outcome = match lineage::next_header(causes, target.function.id, target.function.loops_allowed, now) {
-            Some(trace_header) => {
-                let job = Job { id: cluster::new_id(), event: event.into(), trace_header, client_context: None };
-                lease.invoke(target, job).await.outcome
-            }
-            None => {
-                self.plan.warn(
-                    "was not invoked, as it has triggered itself 16 times in a row. See PutFunctionRecursionConfig",
-                );
-                Outcome::error("RecursiveInvocationException", crate::Error::Recursive.to_string())
-            }
+        let job = Job {
+            id: cluster::new_id(),
+            event: event.into(),
+            trace_header: lineage::header_after(causes, target.function.id, self.functions.node.clock.now()),
+            client_context: None,
+            source: format!("{} from {}", counted(messages.len(), "message"), mapping.queue.name()),
         };
+        let finished = lease.invoke(target, job).await;
         drop(slot);
-
-        let ids = HashSet::from_iter(messages.iter().map(|received| received.message.id));
-        let verdict = Verdict::of(&outcome, &ids, mapping.reports_item_failures);
-        match verdict {
-            Verdict::BadReport(why) => self.plan.warn(&format!("had its whole batch returned, because {why}")),
-            Verdict::ReportIgnored => self.plan.warn(
-                "reported failed messages, and they were DELETED, because the mapping lacks ReportBatchItemFailures in its \
-                 FunctionResponseTypes",
-            ),
-            _ => {}
-        }
-        let (failed, done): (Vec<_>, Vec<_>) = messages.iter().partition(|received| verdict.fails(received.message.id));
-        if let Err(error) = tokio::try_join!(self.delete(&done), self.space_out(&failed)) {
-            self.plan.warn(&format!("finished a batch that could not be settled: {error}"));
-        }
-        verdict
-    }
-
-    async fn delete(&self, done: &[&Received]) -> broker::Result<()> {
-        let handles = Vec::from_iter(done.iter().map(|received| &received.handle));
-        let outcomes =
-            insist(|| self.functions.broker.delete(&self.caller, &self.plan.mapping.queue, &handles)).await?;
-        Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
-    }
-
-    /// Without the queue's `yukue:backoff` tag, a failed message simply waits out its visibility timeout.
-    async fn space_out(&self, failed: &[&Received]) -> broker::Result<()> {
-        let (broker, queue) = (&self.functions.broker, &self.plan.mapping.queue);
-        if failed.is_empty() {
-            return Ok(());
-        }
-        let Some(backoff) = broker.describe(&self.caller, queue).await?.0.tags.backoff() else { return Ok(()) };
-        // A FIFO group's messages must return together.
-        let (now, shared) = (self.functions.node.clock.now(), queue.is_fifo().then(fastrand::f64));
-        let changes = failed.iter().map(|received| {
-            let room =
-                (received.taken.receipt.received_at + VisibilityTimeout::MAX.duration()).since(now + VISIBILITY_MARGIN);
-            Ok((&*received.handle, backoff.after(received.taken.tries, shared.unwrap_or_else(fastrand::f64)).min(room)))
-        });
-        broker.change_visibility(&self.caller, queue, Vec::from_iter(changes)).await.map(drop)
+        let settlement = Settlement { functions: &self.functions, plan: &self.plan, caller: &self.caller };
+        settlement.settle(&messages, &finished).await
     }
 }

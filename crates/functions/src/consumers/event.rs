@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use broker::Received;
 use queue::{Account, Value, attributes_digest};
-use serde::Serialize;
+use serde::{Serialize, de::IgnoredAny};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -58,8 +58,15 @@ impl<'a> Record<'a> {
     /// A filter sees a body that is a JSON object as that object, and any other as text.
     pub fn passes(&self, filter: &Filter) -> bool {
         let mut record = json!(self);
-        if let Ok(object) = serde_json::from_str(self.body) {
-            record["body"] = serde_json::Value::Object(object);
+        match serde_json::from_str(self.body) {
+            Ok(object) => record["body"] = serde_json::Value::Object(object),
+            // JSON that we can't look into, such as half an emoji or a number out of range, is delivered, not deleted.
+            Err(_)
+                if self.body.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(self.body).is_ok() =>
+            {
+                return true;
+            }
+            Err(_) => {}
         }
         filter.matches(&record)
     }

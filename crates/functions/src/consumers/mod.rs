@@ -2,9 +2,12 @@
 //! reader of its `inbox`, which holds its asynchronous calls.
 
 mod batch;
+mod blame;
 mod event;
 mod inbox;
+mod notices;
 mod poller;
+mod settlement;
 mod verdict;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};

@@ -45,13 +45,14 @@ impl Functions {
         // Outlasts changes to the mapping, since the batches that are running do.
         let (key, batches) = (id.to_string(), Slots::new(0));
         while let Some(mapping) = self.mappings.get(&key) {
-            let function = self.functions.get(&mapping.function.key());
+            let target = self.resolve(&mapping.function).ok();
+            let manner =
+                |it: &Target| (it.version.revision, it.function.reserved_concurrency, it.function.loops_allowed);
+            let before = target.as_ref().map(manner);
             let unchanged = || {
-                let same_function = self.functions.get(&mapping.function.key()).as_ref().map(Arc::as_ptr)
-                    == function.as_ref().map(Arc::as_ptr);
-                same_function && self.mappings.get(&key).is_some_and(|now| Arc::ptr_eq(&now, &mapping))
+                let same_function = self.resolve(&mapping.function).ok().as_ref().map(manner) == before;
+                same_function && self.mappings.get(&key).is_some_and(|now| now.runs_like(&mapping))
             };
-            let target = function.as_ref().and_then(|function| function.resolve(mapping.function.qualifier.as_deref()));
             let polling = async {
                 match target.filter(|_| mapping.enabled) {
                     Some(target) => self.poll(mapping.clone(), target, &batches).await,
@@ -89,6 +90,8 @@ impl Functions {
     async fn start_batch(self: &Arc<Self>, plan: &Arc<Plan>, batches: &Arc<Slots>, lane: usize) -> broker::Result<()> {
         let Plan { mapping, target, most_batches, .. } = &**plan;
         self.broker.wait_for_batches(&target.caller(), &mapping.queue, lane, mapping.batch_size as usize).await?;
+        // The host's fault must not cost messages their attempts.
+        self.host.interpreter(&target.version.config.runtime).await.map_err(queue::Refusal::Invalid)?;
         let (turn, slot) = (batches.take().await, self.slots(&target.function).take().await);
         let lease = self.lease(target).await;
         let Some(batch) = Batch::gather(self, plan).await? else { return Ok(()) };

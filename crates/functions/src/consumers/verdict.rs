@@ -17,7 +17,7 @@ pub enum Verdict {
     /// The report can't be used, so the whole batch returns.
     BadReport(&'static str),
     /// It listed failures, but the mapping lacks `ReportBatchItemFailures`, so the whole batch is deleted.
-    ReportIgnored,
+    ReportIgnored(HashSet<Uuid>),
 }
 
 #[derive(Deserialize)]
@@ -31,7 +31,7 @@ impl Verdict {
         let Outcome::Returned(result) = outcome else { return Self::AllFailed };
         match (Self::read(result.trim_ascii(), batch), reports_item_failures) {
             (verdict, true) => verdict,
-            (Self::SomeFailed(_), false) => Self::ReportIgnored,
+            (Self::SomeFailed(listed), false) => Self::ReportIgnored(listed),
             (_, false) => Self::AllDone,
         }
     }
@@ -58,9 +58,9 @@ impl Verdict {
 
     pub fn fails(&self, id: Uuid) -> bool {
         match self {
-            Self::AllDone | Self::ReportIgnored => false,
+            Self::AllDone => false,
             Self::AllFailed | Self::BadReport(_) => true,
-            Self::SomeFailed(failed) => failed.contains(&id),
+            Self::SomeFailed(failed) | Self::ReportIgnored(failed) => failed.contains(&id),
         }
     }
 }

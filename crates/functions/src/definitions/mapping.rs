@@ -35,6 +35,8 @@ pub struct Mapping {
     pub kms_key: Option<String>,
     pub tags: Tags,
     pub modified_at: Timestamp,
+    /// When the function first listed failures that this mapping then ignored.
+    pub ignored_report_at: Option<Timestamp>,
 }
 
 /// What is left out stays as it is.
@@ -123,6 +125,7 @@ impl Mapping {
             kms_key,
             tags,
             modified_at,
+            ignored_report_at: None,
         }
     }
 
@@ -154,6 +157,7 @@ impl Mapping {
         if let Some(arn) = input.kms_key {
             self.kms_key = Some(at_most("kMSKeyArn", arn, 2048)?).filter(|arn| !arn.is_empty());
         }
+        self.ignored_report_at.take_if(|_| self.reports_item_failures);
         self.check_combination()
     }
 
@@ -170,6 +174,12 @@ impl Mapping {
         } else {
             return Ok(());
         }))
+    }
+
+    /// Whether the two would receive and invoke alike.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        let Self { tags, modified_at, ignored_report_at, .. } = self.clone();
+        *self == Self { tags, modified_at, ignored_report_at, ..other.clone() }
     }
 
     pub fn window(&self) -> Duration {

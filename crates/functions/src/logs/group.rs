@@ -4,7 +4,6 @@ use std::{collections::VecDeque, time::Duration};
 
 use bytes::Bytes;
 use queue::Timestamp;
-use uuid::Uuid;
 
 use super::{Event, EventId, GroupKey, IDS_PER_MS};
 
@@ -56,18 +55,19 @@ impl Group {
         (self.bytes, self.last_id) = (self.bytes + size, first + size as u64);
     }
 
-    pub fn append(&mut self, now: Timestamp, stream: &str, invocation: Option<Uuid>, message: &str) {
+    /// Gives the event its id.
+    pub fn append(&mut self, now: Timestamp, event: Event<&str>) {
         self.last_id = (self.last_id + 1).max(now.0 * IDS_PER_MS);
-        let has_room =
-            |open: &Segment| open.size + message.len() < SEGMENT_BYTES && now.0 < open.first / IDS_PER_MS + SEGMENT_MS;
+        let has_room = |open: &Segment| {
+            open.size + event.message.len() < SEGMENT_BYTES && now.0 < open.first / IDS_PER_MS + SEGMENT_MS
+        };
         if !self.segments.back().is_some_and(|last| last.lines.is_some() && has_room(last)) {
             self.segments.push_back(Segment { first: self.last_id, size: 0, written: 0, lines: Some(Vec::new()) });
         }
         let Some(Segment { lines: Some(lines), size, .. }) = self.segments.back_mut() else {
             unreachable!("one was just opened")
         };
-        serde_json::to_writer(&mut *lines, &Event { id: self.last_id, stream, invocation, message })
-            .expect("an event is plain data");
+        serde_json::to_writer(&mut *lines, &Event { id: self.last_id, ..event }).expect("an event is plain data");
         lines.push(b'\n');
         self.bytes += lines.len() - std::mem::replace(size, lines.len());
         while self.bytes > MAX_BYTES {
@@ -136,6 +136,10 @@ impl Group {
 mod tests {
     use super::*;
 
+    fn line_of(message: &str) -> Event<&str> {
+        Event { id: 0, stream: "s", invocation: None, message, summary: None }
+    }
+
     fn write_all(group: &mut Group, now: Timestamp) -> Vec<bool> {
         let writes = group.take_writes(now);
         writes.iter().for_each(|write| group.written(write.first, write.bytes.as_ref().map(Bytes::len)));
@@ -145,7 +149,7 @@ mod tests {
     #[test]
     fn the_oldest_lines_go_when_a_group_is_full() {
         let (mut group, line) = (Group::default(), "x".repeat(100_000));
-        (1..=400).for_each(|ms| group.append(Timestamp(ms), "s", None, &line));
+        (1..=400).for_each(|ms| group.append(Timestamp(ms), line_of(&line)));
         let (first, bytes) = group.extent().unwrap();
         assert!((MAX_BYTES - SEGMENT_BYTES..=MAX_BYTES).contains(&bytes) && first > 60 * IDS_PER_MS);
     }
@@ -153,7 +157,7 @@ mod tests {
     #[test]
     fn lines_are_deleted_from_the_store_after_seven_days() {
         let (mut group, start) = (Group::default(), Timestamp(1));
-        group.append(start, "s", None, "old");
+        group.append(start, line_of("old"));
         assert_eq!(write_all(&mut group, start), [true]);
         assert_eq!(write_all(&mut group, start + MAX_AGE), [true; 0]);
         assert_eq!(write_all(&mut group, start + MAX_AGE + Duration::from_secs(3601)), [false]);

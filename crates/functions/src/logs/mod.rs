@@ -39,6 +39,16 @@ pub struct Event<Text = String> {
     pub stream: Text,
     pub invocation: Option<Uuid>,
     pub message: Text,
+    /// On an invocation's last line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub source: String,
+    pub duration_ms: f64,
+    pub trouble: Option<String>,
 }
 
 impl Event {
@@ -66,8 +76,10 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn append(&self, invocation: Option<Uuid>, message: &str) {
-        self.group.lock().append(self.logs.node.clock.now(), &self.name, invocation, message);
+    pub fn append(&self, invocation: Option<Uuid>, message: &str, summary: Option<Summary>) {
+        self.group
+            .lock()
+            .append(self.logs.node.clock.now(), Event { id: 0, stream: &self.name, invocation, message, summary });
         self.logs.unwritten.notify_one();
     }
 }

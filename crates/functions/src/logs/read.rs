@@ -22,6 +22,9 @@ pub struct Query {
     pub streams: Vec<String>,
     pub stream_prefix: String,
     pub pattern: Pattern,
+    pub invocation: Option<uuid::Uuid>,
+    /// Only each invocation's last line.
+    pub summaries: bool,
     pub limit: Option<usize>,
 }
 
@@ -55,7 +58,9 @@ impl Query {
 
     fn wants(&self, event: &Event) -> bool {
         let in_stream = self.streams.is_empty() || self.streams.contains(&event.stream);
-        in_stream && event.stream.starts_with(&self.stream_prefix) && self.pattern.matches(&event.message)
+        let of_kind = self.invocation.is_none_or(|id| event.invocation == Some(id))
+            && (!self.summaries || event.summary.is_some());
+        in_stream && of_kind && event.stream.starts_with(&self.stream_prefix) && self.pattern.matches(&event.message)
     }
 }
 

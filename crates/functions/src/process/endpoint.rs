@@ -1,6 +1,14 @@
 //! The Runtime API of one instance: <https://docs.aws.amazon.com/lambda/latest/dg/runtimes-api.html>
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc};
+use std::{
+    convert::Infallible,
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
@@ -24,17 +32,21 @@ use super::{Outcome, peer};
 const RESULT_BYTES: usize = (6 << 20) + 100;
 const MAX_CONNECTIONS: usize = 16;
 
+#[derive(Clone)]
 pub struct Job {
     pub id: Uuid,
     pub event: Bytes,
     pub trace_header: String,
     pub client_context: Option<String>,
+    /// What brought it, for the list of invocations.
+    pub source: String,
 }
 
 pub struct Offer {
     pub job: Job,
     pub invoked_arn: String,
     pub deadline_ms: u128,
+    pub fetched: AtomicBool,
 }
 
 pub enum Report {
@@ -67,6 +79,10 @@ impl Endpoint {
         let link = Arc::new(Link { offer: watch::Sender::default(), reports: sender });
         let server = tokio::spawn(link.clone().serve(listener, address, group));
         Ok(Self { address, reports, link, _server: AbortOnDropHandle::new(server) })
+    }
+
+    pub fn offer_is_untouched(&self) -> bool {
+        self.link.offer.borrow().as_ref().is_some_and(|offer| !offer.fetched.load(Relaxed))
     }
 
     pub fn offer(&self, offer: Offer) {
@@ -115,7 +131,8 @@ impl Link {
     async fn next(&self) -> Reply {
         let _ = self.reports.send(Report::Ready).await;
         let offer = self.offer.subscribe().wait_for(Option::is_some).await.ok().and_then(|offer| offer.clone());
-        let Offer { job, invoked_arn, deadline_ms } = &*offer.expect("the sender is in this link");
+        let Offer { job, invoked_arn, deadline_ms, fetched } = &*offer.expect("the sender is in this link");
+        fetched.store(true, Relaxed);
         let mut reply = json(StatusCode::OK, job.event.clone());
         let headers = [
             ("lambda-runtime-aws-request-id", Some(&job.id.to_string())),

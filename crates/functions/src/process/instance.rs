@@ -17,19 +17,23 @@ use super::{
     launch::{MAX_AGE, Process, Trouble},
     output::Output,
 };
-use crate::definitions::Target;
+use crate::{definitions::Target, folder::Folder, logs::Summary};
 
 /// A start that takes longer goes on under the first invocation's timeout.
-pub const INIT_TIME: Duration = Duration::from_secs(10);
+const INIT_TIME: Duration = Duration::from_secs(10);
 /// How long a runtime has, after its result, to ask for more work or to exit. One that exits then costs the next
 /// invocation nothing.
 const WIND_DOWN: Duration = Duration::from_millis(250);
+
+const EXIT: &str = "Runtime.ExitError";
 
 pub struct Instance {
     host: Arc<Host>,
     /// A failed start, too, is an instance: its one invocation reports the failure, as on AWS.
     process: Result<Process, End>,
     output: Output,
+    /// Its `TMPDIR`. As on AWS, that outlasts a crash or a timeout.
+    pub scratch: Option<Folder>,
     started: Instant,
     /// Until the first invocation has reported it.
     init_time: Option<Duration>,
@@ -52,7 +56,7 @@ impl End {
             Ok((None, Some(11))) => "with error: signal: segmentation fault".into(),
             Ok((None, signal)) => format!("with error: signal: {}", signal.unwrap_or_default()),
         };
-        Self::Platform(("Runtime.ExitError", format!("Runtime exited {reason}")))
+        Self::Platform((EXIT, format!("Runtime exited {reason}")))
     }
 }
 
@@ -86,13 +90,15 @@ impl Process {
 
 impl Instance {
     /// Returns once the process is ready for work, has failed, or has had its time.
-    pub async fn start(host: Arc<Host>, target: &Target) -> Self {
+    pub async fn start(host: Arc<Host>, target: &Target, scratch: Option<Folder>) -> Self {
+        let scratch = scratch.or_else(|| host.code.scratch_folder().ok());
         let (day, id) = (host.node.clock.now().calendar().strftime("%Y/%m/%d").to_string(), cluster::new_id().simple());
         let stream = format!("{day}/[{}]{id}", target.label);
         let mut output =
             Output::new(host.logs.stream(&target.name.region, &target.version.config.logging.group, &stream));
-        let process = host.launch(target, &stream, output.connect()).await.map_err(End::Platform);
-        let mut instance = Self { host, process, output, started: Instant::now(), init_time: None, max_memory_mb: 0 };
+        let process = host.launch(target, &stream, scratch.as_ref(), output.connect()).await.map_err(End::Platform);
+        let mut instance =
+            Self { host, process, output, scratch, started: Instant::now(), init_time: None, max_memory_mb: 0 };
         instance.await_readiness(INIT_TIME).await;
         instance.init_time = Some(instance.started.elapsed());
         instance
@@ -112,11 +118,20 @@ impl Instance {
     }
 
     pub async fn invoke(&mut self, target: &Target, job: Job) -> Finished {
-        let (id, began) = (job.id, Instant::now());
-        self.output.switch_to(Some(id));
-        self.log_start(target, id);
-        let result = self.run(target, job).await;
-        let duration = began.elapsed();
+        let (id, source) = (job.id, job.source.clone());
+        let (result, duration) = loop {
+            let began = Instant::now();
+            self.output.switch_to(Some(id));
+            self.log_start(target, id);
+            let result = self.run(target, job.clone()).await;
+            // A warm process that died before it fetched this job died of an earlier one.
+            let untouched = self.process.as_ref().is_ok_and(|process| process.endpoint.offer_is_untouched());
+            if !(untouched && self.init_time.is_none() && matches!(result, Err(End::Platform((EXIT, _))))) {
+                break (result, began.elapsed());
+            }
+            self.output.settle();
+            *self = Self::start(self.host.clone(), target, self.scratch.take()).await;
+        };
         match &result {
             Ok(_) => self.await_readiness(WIND_DOWN).await,
             Err(end) => self.process = Err(end.clone()),
@@ -127,11 +142,12 @@ impl Instance {
             Ok(outcome) | Err(End::Reported(outcome)) => (outcome, None),
             Err(End::Platform((kind, why))) => {
                 let message = format!("RequestId: {id} Error: {why}");
-                self.output.note(message.clone());
+                self.output.note(message.clone(), None);
                 (Outcome::error(kind, message), Some(kind))
             }
         };
-        self.log_end(target, id, duration, trouble);
+        let summary = Summary { source, duration_ms: duration.as_secs_f64() * 1000.0, trouble: outcome.trouble() };
+        self.log_end(target, id, trouble, summary);
         self.output.switch_to(None);
         Finished { id, label: target.label.clone(), outcome, log: self.output.take_transcript() }
     }
@@ -140,7 +156,12 @@ impl Instance {
         let (process, limit) = (self.process.as_mut().map_err(|end| end.clone())?, target.version.config.timeout());
         // Handlers compare the deadline with the wall clock.
         let deadline_ms = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + limit).as_millis();
-        process.endpoint.offer(Offer { job, invoked_arn: target.name.arn(&self.host.node.account), deadline_ms });
+        process.endpoint.offer(Offer {
+            job,
+            invoked_arn: target.name.arn(&self.host.node.account),
+            deadline_ms,
+            fetched: false.into(),
+        });
         let result = timeout_at(Instant::now() + limit, process.outcome()).await;
         self.max_memory_mb = process.max_memory_mb().unwrap_or(self.max_memory_mb);
         result.unwrap_or_else(|_| {
@@ -151,33 +172,40 @@ impl Instance {
 
     fn log_start(&self, target: &Target, id: Uuid) {
         if target.version.config.logging.json {
-            self.log_platform("platform.start", json!({ "requestId": id, "version": target.label }));
+            self.output
+                .note(self.platform_line("platform.start", json!({ "requestId": id, "version": target.label })), None);
         } else {
-            self.output.note(format!("START RequestId: {id} Version: {}", target.label));
+            self.output.note(format!("START RequestId: {id} Version: {}", target.label), None);
         }
     }
 
-    fn log_end(&mut self, target: &Target, id: Uuid, duration: Duration, trouble: Option<&str>) {
-        let millis = |duration: Duration| (duration.as_secs_f64() * 100_000.0).round() / 100.0;
-        let (ms, init_ms, used) = (millis(duration), self.init_time.take().map(millis), self.max_memory_mb);
+    fn log_end(&mut self, target: &Target, id: Uuid, trouble: Option<&str>, summary: Summary) {
+        let (ms, init_ms, used) = (
+            (summary.duration_ms * 100.0).round() / 100.0,
+            self.init_time.take().map(|it| it.as_secs_f64() * 1000.0),
+            self.max_memory_mb,
+        );
         let (billed, size) = (ms.ceil(), target.version.config.memory_mb);
         let status = trouble.map(|kind| if kind == "Sandbox.Timedout" { "timeout" } else { "error" });
         if target.version.config.logging.json {
             let metrics = json!({ "durationMs": ms, "billedDurationMs": billed as u64, "memorySizeMB": size, "maxMemoryUsedMB": used });
             let report = json!({ "requestId": id, "metrics": metrics, "status": status.unwrap_or("success") });
-            return self.log_platform("platform.report", report);
+            return self.output.note(self.platform_line("platform.report", report), Some(summary));
         }
         let init = init_ms.map(|ms| format!("Init Duration: {ms:.2} ms\t")).unwrap_or_default();
         let status = status.map(|status| format!("Status: {status}\t")).unwrap_or_default();
-        self.output.note(format!("END RequestId: {id}"));
-        self.output.note(format!(
-            "REPORT RequestId: {id}\tDuration: {ms:.2} ms\tBilled Duration: {billed} ms\tMemory Size: {size} MB\t\
+        self.output.note(format!("END RequestId: {id}"), None);
+        self.output.note(
+            format!(
+                "REPORT RequestId: {id}\tDuration: {ms:.2} ms\tBilled Duration: {billed} ms\tMemory Size: {size} MB\t\
              Max Memory Used: {used} MB\t{init}{status}"
-        ));
+            ),
+            Some(summary),
+        );
     }
 
-    fn log_platform(&self, kind: &str, record: serde_json::Value) {
+    fn platform_line(&self, kind: &str, record: serde_json::Value) -> String {
         let time = format!("{:.3}", self.host.node.clock.now().calendar());
-        self.output.note(json!({ "time": time, "type": kind, "record": record }).to_string());
+        json!({ "time": time, "type": kind, "record": record }).to_string()
     }
 }

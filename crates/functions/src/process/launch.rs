@@ -13,6 +13,7 @@ use super::{Host, endpoint::Endpoint, group::Group};
 use crate::{
     code::Unpacked,
     definitions::{Language, Target},
+    folder::Folder,
 };
 
 /// A process takes no new work after this long, so its credentials outlast the longest invocation.
@@ -38,30 +39,31 @@ impl Host {
         &self,
         target: &Target,
         stream: &str,
+        scratch: Option<&Folder>,
         output: io::Result<PipeWriter>,
     ) -> Result<Process, Trouble> {
         let config = &target.version.config;
         let code = self.code.unpack(&target.version.code).await.map_err(unknown)?;
-        let interpreter =
-            async || self.interpreters.find(&config.runtime).await.map_err(|why| ("Runtime.InvalidEntrypoint", why));
-        let (program, arguments): (_, Vec<PathBuf>) = match config.runtime.language() {
-            Language::Python(_) => {
-                (interpreter().await?, vec!["-u".into(), self.code.runtime_dir().join("bootstrap.py")])
-            }
-            Language::Node(_) => (interpreter().await?, vec![self.code.runtime_dir().join("bootstrap.mjs")]),
-            Language::Provided => (code.path().join("bootstrap"), Vec::new()),
+        let interpreter = self.interpreter(&config.runtime).await.map_err(|why| ("Runtime.InvalidEntrypoint", why))?;
+        let program = interpreter.unwrap_or_else(|| code.path().join("bootstrap"));
+        let arguments: Vec<PathBuf> = match config.runtime.language() {
+            Language::Python(_) => vec!["-u".into(), self.code.runtime_dir().join("bootstrap.py")],
+            Language::Node(_) => vec![self.code.runtime_dir().join("bootstrap.mjs")],
+            Language::Provided => Vec::new(),
         };
 
         let (group, output) = (Group::new().map_err(unknown)?, output.map_err(unknown)?);
         let endpoint = Endpoint::open(group.id()).await.map_err(unknown)?;
         let mut command = Command::new(&program);
-        command.args(arguments).current_dir(code.path()).env_clear().envs(self.defaults(target, &program));
+        command.args(arguments).current_dir(code.path()).env_clear().envs(self.defaults(target, &program, code.path()));
+        command.envs(scratch.map(|folder| ("TMPDIR", folder.path())));
         command.envs(&config.environment).envs(self.reserved(target, stream));
         command.env("LAMBDA_TASK_ROOT", code.path()).env("LAMBDA_RUNTIME_DIR", self.code.runtime_dir());
         command.env("AWS_LAMBDA_RUNTIME_API", endpoint.address.to_string());
         command.stdin(Stdio::null()).stdout(output.try_clone().map_err(unknown)?).stderr(output);
         let child = group.spawn(command).map_err(|error| {
-            let hint = "A custom runtime needs an executable file `bootstrap` at the top of its zip.";
+            let hint = "A custom runtime needs an executable file `bootstrap` at the top of its zip. If it is a script, \
+                        its first line must name a program of this host, and end in LF, not CRLF.";
             let hint = if config.runtime.language() == Language::Provided { hint } else { "" };
             ("Runtime.InvalidEntrypoint", format!("Couldn't run {}: {error}. {hint}", program.display()))
         })?;
@@ -69,13 +71,15 @@ impl Host {
     }
 
     /// What the function's own variables may replace.
-    fn defaults(&self, target: &Target, program: &Path) -> Vec<(&'static str, String)> {
+    fn defaults(&self, target: &Target, program: &Path, code: &Path) -> Vec<(&'static str, String)> {
         let logging = &target.version.config.logging;
         let beside_program = program.parent().unwrap_or(program).display();
         let mut variables = vec![
             ("PATH", format!("{beside_program}:/usr/local/bin:/usr/bin:/bin")),
             // AWS has en_US.UTF-8, which a host may lack.
             ("LANG", "C.UTF-8".into()),
+            ("LD_LIBRARY_PATH", format!("{0}:{0}/lib", code.display())),
+            ("NODE_PATH", code.display().to_string()),
             ("TZ", ":UTC".into()),
             ("AWS_ENDPOINT_URL", self.endpoint.clone()),
             // An SDK must find neither the host user's AWS profiles nor a metadata service.

@@ -15,14 +15,17 @@ mod pool;
 mod runners;
 mod slots;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use access::Access;
 use cluster::Node;
 
-use crate::{code::CodeStore, logs::Logs};
+use crate::{
+    code::CodeStore,
+    definitions::{Language, Runtime},
+    logs::Logs,
+};
 pub use endpoint::Job;
-pub use instance::INIT_TIME;
 use interpreter::Interpreters;
 pub use outcome::{Finished, Outcome};
 pub use pool::Lease;
@@ -42,5 +45,13 @@ pub struct Host {
 impl Host {
     pub fn new(node: Arc<Node>, access: Arc<Access>, code: CodeStore, logs: Arc<Logs>, endpoint: String) -> Self {
         Self { node, access, code, logs, endpoint, interpreters: Interpreters::default() }
+    }
+
+    /// `None` for a runtime that needs none. The error says what to install.
+    pub async fn interpreter(&self, runtime: &Runtime) -> Result<Option<PathBuf>, String> {
+        match runtime.language() {
+            Language::Provided => Ok(None),
+            _ => self.interpreters.find(runtime).await.map(Some),
+        }
     }
 }

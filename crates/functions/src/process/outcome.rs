@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use queue::history::{Failure, FailureKind, counted};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -34,6 +35,38 @@ impl Outcome {
 
     pub fn is_failure(&self) -> bool {
         matches!(self, Self::Failed(_))
+    }
+
+    /// The error of an invocation that failed, as a message's story tells it.
+    pub fn failure(&self) -> Option<Failure> {
+        let error = self.is_failure().then(|| self.json())?;
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (error_type, message) = (text(&error["errorType"]), text(error.get("errorMessage").unwrap_or(&error)));
+        let kind = match error_type.as_str() {
+            "Sandbox.Timedout" => FailureKind::Timeout,
+            "Runtime.ExitError" | "Runtime.InvalidEntrypoint" | "Runtime.Unknown" => FailureKind::Crash,
+            _ => FailureKind::Exception,
+        };
+        // The platform's own messages start with the request's id, which a story has anyway.
+        let plain = message
+            .strip_prefix("RequestId: ")
+            .and_then(|rest| rest.split_once(" Error: "))
+            .map(|(_, why)| why.to_owned());
+        let frames = ["stackTrace", "trace"].into_iter().filter_map(|member| error[member].as_array()).flatten();
+        let stack = frames.filter_map(Value::as_str).flat_map(str::lines).map(Into::into).collect();
+        Some(Failure { kind, error_type, message: plain.unwrap_or(message), stack, invocation: None })
+    }
+
+    /// What went wrong, in a line, if anything did.
+    pub fn trouble(&self) -> Option<String> {
+        const LISTED: &str = "\"itemIdentifier\"";
+        match self.failure() {
+            Some(failure) => Some(failure.error().chars().take(200).collect()),
+            None => match str::from_utf8(self.payload()).map_or(0, |result| result.matches(LISTED).count()) {
+                0 => None,
+                listed => Some(format!("{} in batchItemFailures", counted(listed, "message"))),
+            },
+        }
     }
 
     /// The payload as JSON, or as a string if it is none.

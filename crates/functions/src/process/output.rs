@@ -7,7 +7,7 @@ use std::{
     collections::VecDeque,
     io::{self, PipeWriter},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use tokio::net::unix::pipe::Receiver;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use crate::logs::Stream;
+use crate::logs::{Stream, Summary};
 
 /// Of an invocation that prints more, the start and the end are kept: the error is usually at the end.
 const HEAD_BYTES: usize = 192 << 10;
@@ -24,8 +24,8 @@ const TAIL_BYTES: usize = 64 << 10;
 const LINE_OVERHEAD_BYTES: usize = 16;
 /// A longer line is split. Also the most that a pipe holds, by default.
 const LINE_BYTES: usize = 64 << 10;
-/// Past the head, one pipe's worth is read this often. That slows the handler, and spares the server.
-const FLOOD_PAUSE: Duration = Duration::from_millis(2);
+const FLOOD_REST: u32 = 4;
+const IDLE_FLOOD_PAUSE: Duration = Duration::from_millis(500);
 /// A process that keeps printing can't hold up the end of its invocation for more than this many reads.
 const DRAIN_READS: usize = 16;
 
@@ -78,9 +78,9 @@ impl Output {
         lines.close_stretch();
     }
 
-    /// Adds a line of the platform's own.
-    pub fn note(&self, line: String) {
-        self.lines.lock().log(line);
+    /// Adds a line of the platform's own. An invocation's last line carries its summary.
+    pub fn note(&self, line: String, summary: Option<Summary>) {
+        self.lines.lock().log_with(line, summary);
     }
 
     pub fn take_transcript(&self) -> Vec<String> {
@@ -90,15 +90,23 @@ impl Output {
 
 async fn pump(pipe: Arc<Receiver>, lines: Arc<Mutex<Lines>>) {
     while pipe.readable().await.is_ok() {
-        match pipe.try_io(|| lines.lock().read(&pipe)) {
-            Ok(0) => return,
-            _ if lines.lock().head_bytes > HEAD_BYTES => tokio::time::sleep(FLOOD_PAUSE).await,
-            _ => {}
+        let began = Instant::now();
+        if let Ok(0) = pipe.try_io(|| lines.lock().read(&pipe)) {
+            return;
+        }
+        let pause = lines.lock().pause(began.elapsed());
+        if let Some(pause) = pause {
+            tokio::time::sleep(pause).await;
         }
     }
 }
 
 impl Lines {
+    /// Past the head, reading rests for longer than it works. That slows the handler, and spares the server.
+    fn pause(&self, worked: Duration) -> Option<Duration> {
+        (self.head_bytes > HEAD_BYTES).then(|| self.invocation.map_or(IDLE_FLOOD_PAUSE, |_| worked * FLOOD_REST))
+    }
+
     /// Asks the system itself: tokio may not have heard yet that there is something to read.
     fn read(&mut self, pipe: &Receiver) -> io::Result<usize> {
         let read = rustix::io::read(pipe, &mut *self.buffer)?;
@@ -147,7 +155,11 @@ impl Lines {
     }
 
     fn log(&mut self, line: String) {
-        self.stream.append(self.invocation, &line);
+        self.log_with(line, None);
+    }
+
+    fn log_with(&mut self, line: String, summary: Option<Summary>) {
+        self.stream.append(self.invocation, &line, summary);
         self.transcript.push(line);
     }
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{Finished, Host, Job, instance::Instance};
-use crate::definitions::Target;
+use crate::{definitions::Target, folder::Folder};
 
 /// An instance that has had no work for this long ends.
 const IDLE_TIME: Duration = Duration::from_secs(60);
@@ -28,6 +28,8 @@ struct State {
     waiting: VecDeque<oneshot::Sender<Lease>>,
     starting: usize,
     is_reaping: bool,
+    /// Left by instances that crashed or timed out.
+    scratch: Vec<Folder>,
 }
 
 /// An instance, which goes back to its pool when this is dropped. If the pool has been retired, it ends.
@@ -61,7 +63,8 @@ impl Pool {
     }
 
     async fn grow(self: Arc<Self>, target: Target) {
-        let instance = Instance::start(self.host.clone(), &target).await;
+        let scratch = self.state.lock().scratch.pop();
+        let instance = Instance::start(self.host.clone(), &target, scratch).await;
         self.take_in(instance, true);
     }
 
@@ -70,7 +73,7 @@ impl Pool {
         let (healthy, mut state) = (instance.can_take_work(), self.state.lock());
         state.starting -= usize::from(is_new);
         if !healthy && !is_new {
-            return;
+            return state.scratch.extend(instance.scratch.take());
         }
         let mut lease = Lease { instance: Some(instance), pool: Arc::downgrade(self) };
         while let Some(waiter) = state.waiting.pop_front() {

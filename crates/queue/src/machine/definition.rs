@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Counts, MoveTask, Queue, State, Ticket};
+use super::{Context, Counts, MoveTask, Queue, State, moves::Admitted};
 use crate::{
     Account, Attributes, Permission, QueueId, QueueName, Refusal, Seq, Settings, Tags, Timestamp, limits::Delay,
     settings::Policy,
@@ -24,8 +24,10 @@ pub struct Definition {
     pub(super) reserved: Seq,
     /// Messages below this number are gone, even if their records are still in the store.
     pub(super) purged_below: Seq,
-    /// By shard, the highest ticket that has arrived from it.
-    pub(super) arrivals: BTreeMap<u16, Ticket>,
+    /// The note of how a message below this number left may have been dropped.
+    pub forgotten_below: Seq,
+    /// By the shard that they came from.
+    pub(super) admitted: BTreeMap<u16, Admitted>,
 }
 
 const READ_ONLY: [&str; 6] = [
@@ -39,7 +41,7 @@ const READ_ONLY: [&str; 6] = [
 
 impl Definition {
     pub fn new(id: QueueId, name: QueueName, settings: Settings, tags: Tags, now: Timestamp) -> Self {
-        let (tasks, arrivals) = Default::default();
+        let (tasks, admitted) = Default::default();
         Self {
             id,
             name,
@@ -50,7 +52,8 @@ impl Definition {
             tasks,
             reserved: 0,
             purged_below: 0,
-            arrivals,
+            forgotten_below: 0,
+            admitted,
         }
     }
 
@@ -150,6 +153,12 @@ impl Queue {
 
     pub fn untag(&mut self, cx: &mut Context, keys: &[String]) {
         self.edit(cx).tags.remove(keys);
+    }
+
+    pub fn forget_through(&mut self, cx: &mut Context, seq: Seq) {
+        if seq >= self.definition.forgotten_below {
+            self.edit(cx).forgotten_below = seq + 1;
+        }
     }
 
     pub(super) fn edit(&mut self, cx: &mut Context) -> &mut Definition {

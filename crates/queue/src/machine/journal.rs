@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Departure, Remembered, Ticket};
-use crate::{Keys, Message, Position, QueueId, Seq, Timestamp};
+use super::{Definition, Departure, Part, Remembered, SeqSet, Ticket};
+use crate::{
+    Keys, Message, Position, QueueId, Seq, Timestamp,
+    history::{Cause, Ending, Event},
+};
 
 pub struct Context<'a> {
     /// Never earlier than in the call before, nor than anything that was restored.
@@ -16,9 +19,14 @@ pub struct Context<'a> {
 pub trait Journal {
     /// Keeps the message's content, which never changes.
     fn added(&mut self, position: Position, message: &Message) -> Place;
-    /// [`Queue::stored`](super::Queue::stored) has a new answer for the message at `place`.
+    /// [`Queue::stored`](super::Queue::stored) has a new answer for the message at `place`, or none any more.
     fn changed(&mut self, place: Place);
-    fn removed(&mut self, place: Place);
+    /// Sets one part of a message's story.
+    fn told(&mut self, position: Position, part: Part, events: &[Event]);
+    /// These messages have left the queue, and this is worth remembering. Some leave their stories behind.
+    fn ended(&mut self, queue: &Definition, ending: &Ending, seqs: SeqSet, with_stories: SeqSet);
+    /// The message's story has gone with it to another queue.
+    fn carried_off(&mut self, position: Position);
     /// Many were removed at once. The definition says so, and their places can be freed at leisure.
     fn discarded(&mut self, places: Discarded);
     fn defined(&mut self, queue: QueueId);
@@ -44,6 +52,7 @@ pub struct Stored<'a> {
     pub place: Place,
     pub enqueued_at: Timestamp,
     pub delay_secs: u16,
+    pub has_story: bool,
     pub group: Option<&'a str>,
     pub delivery: Option<Delivery>,
     pub departure: Option<Departure>,
@@ -57,8 +66,12 @@ pub struct Delivery {
     pub inherited: u32,
     pub first_at: Timestamp,
     pub last_at: Timestamp,
+    pub timeout_secs: u16,
     pub hidden_until: Timestamp,
     pub attempt: Option<Box<Attempt>>,
+    /// Whether the story says why the last receive failed.
+    pub explained: bool,
+    pub cause: Option<Cause>,
 }
 
 /// The `ReceiveRequestAttemptId` that took a message, and the message's spot in that reply.

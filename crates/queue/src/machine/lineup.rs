@@ -2,7 +2,7 @@
 //! or huge group costs the others nothing.
 //!
 //! - FIFO: a group can give the visible messages ahead of its first hidden one. Groups line up as they become ready.
-//! - Standard: a group is a tenant. The one with the fewest messages in flight goes first, and equals take turns.
+//! - Standard: a group is a tenant. Quiet tenants take turns. Noisy ones come after them, fewest in flight first.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -17,7 +17,7 @@ const UNGROUPED: GroupId = 0;
 /// From this many messages in flight, AWS calls a tenant noisy. Messages without a group never are.
 const NOISY: u32 = 30;
 
-/// Messages in flight, then the moment of joining.
+/// A noisy tenant's messages in flight, then the moment of joining.
 type Spot = (u32, u64);
 
 #[derive(Default)]
@@ -110,11 +110,8 @@ impl Lineup {
     fn review(&mut self, id: GroupId, had_its_turn: bool) {
         let ready = self.next_of(id, self.barrier(id)).is_some();
         let group = &mut self.groups[id as usize];
-        let rank = match id {
-            _ if self.fifo => 0,
-            UNGROUPED => group.in_flight.min(NOISY - 1),
-            _ => group.in_flight,
-        };
+        let is_noisy = !self.fifo && id != UNGROUPED && group.in_flight >= NOISY;
+        let rank = if is_noisy { group.in_flight } else { 0 };
         self.moment += 1;
         let since = group.spot.filter(|_| !had_its_turn).map_or(self.moment, |(_, since)| since);
         let spot = ready.then_some((rank, since));

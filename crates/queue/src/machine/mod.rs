@@ -10,6 +10,7 @@
 
 mod dedup;
 mod definition;
+mod inspect;
 mod journal;
 mod lineup;
 mod moves;
@@ -18,22 +19,35 @@ mod receive;
 mod restore;
 mod send;
 mod seq_map;
+mod story;
 mod tasks;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
-use crate::{Position, Seq, Timestamp};
+use crate::{
+    Position, Seq, Timestamp,
+    history::{CauseId, Ending},
+};
 pub use dedup::Remembered;
 pub use definition::Definition;
+use inspect::Meter;
+pub use inspect::{Figures, Glimpse, Status, Totals, Untold};
 pub use journal::{Attempt, Context, Delivery, Discarded, Journal, Place, Stored};
 use lineup::{GroupId, Lineup};
-pub use moves::{Arrival, Departure, Outcome, Route, Ticket};
+use moves::Route;
+pub use moves::{Arrival, Departure, Outcome, Papers, Ticket};
 pub use receive::{Receive, Taken};
 pub use send::Accepted;
 use seq_map::SeqMap;
-pub use tasks::{MoveTask, TaskStatus};
+pub use seq_map::SeqSet;
+pub use story::{CauseCount, Part};
+pub use tasks::{Edit, MoveTask, Order, TaskStatus};
 
 /// After this many receives, a standard queue's message returns at the back, so that it can't block the rest.
 const RECEIVES_BEFORE_BACK: u32 = 3;
@@ -42,6 +56,7 @@ pub struct Queue {
     definition: Definition,
     next_seq: Seq,
     messages: Messages,
+    meter: Meter,
 }
 
 /// Everything that a purge clears.
@@ -60,6 +75,10 @@ struct Messages {
     window: dedup::Window,
     /// The replies that a `ReceiveRequestAttemptId` can still repeat.
     attempts: HashMap<String, Vec<Seq>>,
+    /// The deadlines of deleted FIFO deliveries that were later than their handles say.
+    extended: HashMap<(Seq, u32), Timestamp>,
+    /// By cause and whether they only failed along with a batch: how many, and which.
+    causes: BTreeMap<(CauseId, bool), (usize, SeqSet)>,
 }
 
 /// What a waiting message costs in memory.
@@ -69,6 +88,7 @@ struct Entry {
     enqueued_at: Timestamp,
     group: GroupId,
     delay_secs: u16,
+    has_story: bool,
     state: State,
 }
 
@@ -83,7 +103,7 @@ enum State {
     Nowhere,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
     pub visible: usize,
     /// With those on their way to another queue, so that a message is never counted nowhere.
@@ -91,11 +111,31 @@ pub struct Counts {
     pub delayed: usize,
 }
 
+impl Counts {
+    pub fn total(self) -> usize {
+        self.visible + self.in_flight + self.delayed
+    }
+}
+
 impl Messages {
     fn new(fifo: bool) -> Self {
-        let (index, deliveries, departures, hidden, backdated, newest, counts, window, attempts) = Default::default();
+        let (index, deliveries, departures, hidden, backdated, newest, counts, window, attempts, extended, causes) =
+            Default::default();
         let lineup = Lineup::new(fifo);
-        Self { index, deliveries, departures, lineup, hidden, backdated, newest, counts, window, attempts }
+        Self {
+            index,
+            deliveries,
+            departures,
+            lineup,
+            hidden,
+            backdated,
+            newest,
+            counts,
+            window,
+            attempts,
+            extended,
+            causes,
+        }
     }
 }
 
@@ -107,7 +147,12 @@ impl Entry {
 
 impl Queue {
     pub fn new(definition: Definition) -> Self {
-        Self { next_seq: definition.reserved, messages: Messages::new(definition.name.is_fifo()), definition }
+        Self {
+            next_seq: definition.reserved,
+            messages: Messages::new(definition.name.is_fifo()),
+            definition,
+            meter: Meter::default(),
+        }
     }
 
     pub fn definition(&self) -> &Definition {
@@ -131,9 +176,12 @@ impl Queue {
             self.shift(seq, State::Visible);
         }
         while let Some((_, seq)) = self.next_expiry().filter(|&(at, _)| at <= cx.now) {
-            self.remove(cx, seq);
+            self.note_lapse(cx, seq);
+            self.remove(cx, seq, &Ending::Expired);
+            self.meter.totals.expired += 1;
         }
         self.messages.window.forget_until(cx.now);
+        self.meter.sample(cx.now);
         self.tend_task(cx);
     }
 
@@ -144,23 +192,49 @@ impl Queue {
         deadlines.into_iter().flatten().min()
     }
 
-    pub fn purge(&mut self, cx: &mut Context) {
+    pub fn purge(&mut self, cx: &mut Context, ending: &Ending) {
         self.definition.purged_below = self.next_seq;
         cx.journal.defined(self.definition.id);
         let purged = std::mem::replace(&mut self.messages, Messages::new(self.definition.name.is_fifo()));
+        cx.journal.ended(
+            &self.definition,
+            ending,
+            purged.index.keys_where(|_| true),
+            purged.index.keys_where(|it| it.has_story),
+        );
         cx.journal.discarded(Box::new(purged.index.into_values().map(|entry| entry.place)));
     }
 
     /// Drops a message, whatever its state, if it is still here.
-    pub fn remove(&mut self, cx: &mut Context, seq: Seq) {
-        let Some(&Entry { place, enqueued_at, group, .. }) = self.messages.index.get(seq) else { return };
+    pub fn remove(&mut self, cx: &mut Context, seq: Seq, ending: &Ending) {
+        let Some(&Entry { place, enqueued_at, group, has_story, .. }) = self.messages.index.get(seq) else { return };
         self.shift(seq, State::Nowhere);
         let messages = &mut self.messages;
         messages.index.remove(seq);
-        messages.deliveries.remove(&seq);
         messages.backdated.remove(&(enqueued_at, seq));
         messages.lineup.quit(group);
-        cx.journal.removed(place);
+        let cause = messages.deliveries.remove(&seq).and_then(|delivery| delivery.cause);
+        self.refile(seq, cause, None);
+        cx.journal.changed(place);
+
+        let moved = matches!(ending, Ending::Moved { .. });
+        if moved && has_story {
+            cx.journal.carried_off(self.position(seq));
+        }
+        // The happy path writes nothing: a message that is gone without a note was simply deleted.
+        if has_story || !matches!(ending, Ending::Deleted { .. }) {
+            cx.journal.ended(
+                &self.definition,
+                ending,
+                SeqSet::of(Some(seq)),
+                SeqSet::of((has_story && !moved).then_some(seq)),
+            );
+        }
+    }
+
+    /// The number that the next message will get.
+    pub fn next_seq(&self) -> Seq {
+        self.next_seq
     }
 
     fn is_fifo(&self) -> bool {
@@ -175,10 +249,13 @@ impl Queue {
         *self.messages.index.get(seq).expect("the message is in the index")
     }
 
-    fn next_expiry(&self) -> Option<(Timestamp, Seq)> {
+    fn oldest(&self) -> Option<(Timestamp, Seq)> {
         let first = self.messages.index.from(0).next().map(|(seq, entry)| (entry.enqueued_at, seq))?;
-        let (enqueued_at, seq) = self.messages.backdated.first().map_or(first, |&backdated| backdated.min(first));
-        Some((enqueued_at + self.definition.settings.retention.duration(), seq))
+        Some(self.messages.backdated.first().map_or(first, |&backdated| backdated.min(first)))
+    }
+
+    fn next_expiry(&self) -> Option<(Timestamp, Seq)> {
+        self.oldest().map(|(enqueued_at, seq)| (enqueued_at + self.definition.settings.retention.duration(), seq))
     }
 
     /// Gives a message that is in the index, and newer than all that have a state, its first state.
@@ -194,6 +271,8 @@ impl Queue {
             None if entry.delayed_until() > now => State::Delayed,
             _ => State::Visible,
         };
+        let cause = messages.deliveries.get(&seq).and_then(|delivery| delivery.cause);
+        self.refile(seq, None, cause);
         self.shift(seq, state);
     }
 

@@ -6,11 +6,17 @@
 //!
 //! Steps 2 and 3 are repeated, in ticket order, until 3 is durable.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Context, Delivery, Queue, State};
-use crate::{Message, QueueName, Seq, limits::Delay};
+use super::{Context, Delivery, Edit, Queue, State};
+use crate::{
+    Message, Position, QueueName, Seq,
+    history::{self, Ending, Event, What},
+    limits::Delay,
+};
 
 pub type Ticket = u64;
 
@@ -24,82 +30,173 @@ pub struct Departure {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Route {
     DeadLetter(QueueName),
-    /// With no destination, back to where the message came from.
-    Redrive {
-        task: Uuid,
-        destination: Option<QueueName>,
-    },
+    Redrive { task: Uuid },
+}
+
+/// All that the source knows of a leaving message, apart from its content and its story.
+pub struct Papers {
+    ticket: Ticket,
+    source: QueueName,
+    purpose: Purpose,
+    /// For a message without a story.
+    pub sent: Option<Event>,
+}
+
+enum Purpose {
+    DeadLetter { target: QueueName, delivery: Delivery },
+    Redrive { destination: Option<QueueName>, by: String, edit: Option<Edit> },
 }
 
 pub struct Arrival {
-    pub departure: Departure,
-    pub source: QueueName,
-    pub message: Message,
-    pub delivery: Option<Delivery>,
+    papers: Papers,
+    message: Message,
+    story: Vec<Event>,
+    edited: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    Arrived,
-    NoSuchTarget,
-    /// A redrive with no destination met a message that was never a dead letter.
-    UnknownOrigin,
+    /// With where it now is, unless the target admitted it long ago.
+    Arrived(QueueName, Option<Position>),
+    /// The message stays, for this reason.
+    Stays(String),
 }
 
-impl Arrival {
-    pub fn target(&self) -> Option<&QueueName> {
-        match &self.departure.route {
-            Route::DeadLetter(target) => Some(target),
-            Route::Redrive { destination, .. } => destination.as_ref().or(self.message.dead_letter_source.as_ref()),
-        }
+/// The tickets that a queue has lately admitted from one shard, in runs, each with its first message's number.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Admitted(Vec<(Range<Ticket>, Seq)>);
+
+impl Outcome {
+    pub fn no_such_target() -> Self {
+        Self::Stays("AWS.SimpleQueueService.NonExistentQueue".into())
+    }
+}
+
+impl Papers {
+    /// The target, and what to admit there. A redrive with no destination goes back to where the message came from.
+    pub fn complete(self, mut message: Message, story: Vec<Event>) -> Result<(QueueName, Arrival), Outcome> {
+        let (target, edited) = match &self.purpose {
+            Purpose::DeadLetter { target, .. } => (target.clone(), false),
+            Purpose::Redrive { destination, edit, .. } => {
+                let target = destination.clone().or_else(|| message.dead_letter_source.clone());
+                let target = target.ok_or_else(|| Outcome::Stays("CouldNotDetermineMessageSource".into()))?;
+                let edited = edit.as_ref().map_or(Ok(false), |edit| message.set_body(edit.edited(&message.body)?));
+                (
+                    target,
+                    edited.map_err(|refusal| Outcome::Stays(format!("The edit of {} fails: {refusal}", message.id)))?,
+                )
+            }
+        };
+        Ok((target, Arrival { papers: self, message, story, edited }))
     }
 }
 
 impl Queue {
     pub(super) fn depart(&mut self, cx: &mut Context, seq: Seq, route: Route) {
+        self.note_lapse(cx, seq);
         let ticket = cx.journal.departing(self.position(seq));
         self.shift(seq, State::Leaving);
         self.messages.departures.insert(seq, Departure { ticket, route });
         cx.journal.changed(self.entry(seq).place);
     }
 
-    /// Never refuses: neither size nor deduplication may cost a message that is already accepted.
-    pub fn admit(&mut self, cx: &mut Context, from_shard: u16, arrival: Arrival) {
-        let Arrival { departure, source, mut message, delivery } = arrival;
-        if self.definition.arrivals.get(&from_shard).is_some_and(|&highest| departure.ticket <= highest) {
-            return;
+    /// `None` unless the message is leaving.
+    pub fn papers(&self, seq: Seq) -> Option<Papers> {
+        let Departure { ticket, route } = self.messages.departures.get(&seq)?;
+        let purpose = match route {
+            Route::DeadLetter(target) => {
+                Purpose::DeadLetter { target: target.clone(), delivery: self.messages.deliveries[&seq].clone() }
+            }
+            Route::Redrive { task } => {
+                let order = &self
+                    .definition
+                    .tasks
+                    .iter()
+                    .find(|it| it.id == *task)
+                    .expect("a task outlasts its departures")
+                    .order;
+                Purpose::Redrive {
+                    destination: order.destination.clone(),
+                    by: order.by.clone(),
+                    edit: order.edit.clone(),
+                }
+            }
+        };
+        Some(Papers { ticket: *ticket, source: self.definition.name.clone(), purpose, sent: self.untold(seq).sent })
+    }
+
+    /// Takes one round of a shard's arrivals, in ticket order. Never refuses: neither size nor deduplication may cost a
+    /// message that is already accepted.
+    pub fn admit(&mut self, cx: &mut Context, from_shard: u16, arrivals: Vec<Arrival>) -> Vec<Outcome> {
+        let Admitted(mut runs) = self.edit(cx).admitted.remove(&from_shard).unwrap_or_default();
+        let passed = runs.last().map_or(0, |(tickets, _)| tickets.end);
+        // The tickets before this round's first have been settled, and won't be asked about again.
+        let first = arrivals.first().map_or(0, |arrival| arrival.papers.ticket);
+        runs.retain(|(tickets, _)| tickets.end > first);
+
+        let mut outcomes = Vec::new();
+        for arrival in arrivals {
+            let ticket = arrival.papers.ticket;
+            if ticket >= passed {
+                match runs.last_mut() {
+                    Some((run, seq)) if run.end == ticket && *seq + (ticket - run.start) == self.next_seq => {
+                        run.end += 1
+                    }
+                    _ => runs.push((ticket..ticket + 1, self.next_seq)),
+                }
+                self.take_in(cx, arrival);
+            }
+            let run = runs.iter().rfind(|(run, _)| run.contains(&ticket));
+            outcomes.push(Outcome::Arrived(
+                self.definition.name.clone(),
+                run.map(|(run, seq)| self.position(seq + (ticket - run.start))),
+            ));
         }
-        self.edit(cx).arrivals.insert(from_shard, departure.ticket);
-        match departure.route {
-            Route::DeadLetter(_) => {
-                message.dead_letter_source = Some(source);
+        self.definition.admitted.insert(from_shard, Admitted(runs));
+        outcomes
+    }
+
+    fn take_in(&mut self, cx: &mut Context, Arrival { papers, mut message, story, edited }: Arrival) {
+        let (from, to, position) = (papers.source, self.definition.name.clone(), self.position(self.next_seq));
+        let (what, delay, delivery) = match papers.purpose {
+            Purpose::DeadLetter { delivery: Delivery { count, inherited, first_at, cause, .. }, .. } => {
+                message.dead_letter_source = Some(from.clone());
                 // A standard queue's dead letter keeps its age, and so can expire as it arrives.
                 if self.is_fifo() {
                     (message.sent_at, message.deduplication_id) = (cx.now, Some(message.id.to_string()));
                 }
-                let inherit = |old: Delivery| Delivery {
-                    count: old.count,
-                    inherited: old.count,
-                    first_at: old.first_at,
-                    ..Delivery::default()
-                };
-                self.add(cx, &message, Delay::MIN, delivery.map(inherit));
+                let delivery = Delivery { count, inherited: count, first_at, cause, ..Delivery::default() };
+                (What::DeadLettered { from, to, attempts: count - inherited }, Delay::MIN, Some(delivery))
             }
-            Route::Redrive { .. } => {
-                message.id = cx.keys.message_id(self.position(self.next_seq));
+            Purpose::Redrive { by, .. } => {
+                let old_id = std::mem::replace(&mut message.id, cx.keys.message_id(position));
                 (message.sent_at, message.dead_letter_source) = (cx.now, None);
-                self.add(cx, &message, self.definition.settings.delay, None);
+                (
+                    What::Redriven { from, to, by, old_id, new_id: message.id, edited },
+                    self.definition.settings.delay,
+                    None,
+                )
             }
-        }
+        };
+        cx.journal.told(position, 0, &history::carried(story, Event { at: cx.now, what }));
+        self.add(cx, &message, delay, delivery, true);
+        self.meter.totals.moved_in += 1;
     }
 
     pub fn settle(&mut self, cx: &mut Context, seq: Seq, outcome: Outcome) {
         let Some(departure) = self.messages.departures.get(&seq) else { return };
-        if let Route::Redrive { task, .. } = departure.route {
-            self.credit_task(cx, task, outcome);
+        match departure.route {
+            Route::Redrive { task } => self.credit_task(cx, task, &outcome),
+            Route::DeadLetter(_) => {
+                self.meter.totals.dead_lettered += u64::from(matches!(outcome, Outcome::Arrived(..)))
+            }
         }
-        if outcome == Outcome::Arrived {
-            self.remove(cx, seq);
+        if let Outcome::Arrived(to, position) = outcome {
+            self.remove(
+                cx,
+                seq,
+                &Ending::Moved { to, trail: position.map(|there| (there.queue, there.seq as i64 - seq as i64)) },
+            );
         } else {
             self.shift(seq, State::Visible);
             cx.journal.changed(self.entry(seq).place);

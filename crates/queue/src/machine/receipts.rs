@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use super::{Context, Queue, State};
-use crate::{Receipt, Refusal, Seq, limits::VisibilityTimeout};
+use crate::{
+    Receipt, Refusal, Seq, Timestamp,
+    history::{Ending, Event, Failure, FailureKind, What},
+    limits::VisibilityTimeout,
+};
 
 /// What has become of the delivery that a handle stands for.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,10 +21,12 @@ enum Standing {
 
 impl Queue {
     /// On a standard queue any handle of the message deletes it. On a FIFO queue only a live one does.
-    pub fn delete(&mut self, cx: &mut Context, handle: &str) -> Result<(), Refusal> {
+    pub fn delete(&mut self, cx: &mut Context, handle: &str, ending: &Ending) -> Result<(), Refusal> {
         let (receipt, standing) = self.examine(cx, handle)?;
         if standing != Standing::Gone {
-            self.remove(cx, receipt.position.seq);
+            self.remember_extension(cx, receipt);
+            self.remove(cx, receipt.position.seq, ending);
+            self.meter.totals.deleted += 1;
         }
         Ok(())
     }
@@ -36,7 +42,20 @@ impl Queue {
             return Err(Refusal::value("VisibilityTimeout", timeout.as_secs(), reason));
         }
         self.hide(cx, receipt.position.seq, cx.now + timeout);
+        if timeout.is_zero() && !self.delivery(receipt.position.seq).explained {
+            self.explain(cx, handle, Failure::plain(FailureKind::Released));
+        }
         Ok(())
+    }
+
+    /// Records why a delivery failed, even a superseded one, if its message is still here.
+    pub fn explain(&mut self, cx: &mut Context, handle: &str, failure: Failure) {
+        let Some(receipt) = self.receipt(cx, handle) else { return };
+        let (at, seq, received_at) = (cx.now, receipt.position.seq, receipt.received_at);
+        if self.standing(seq, receipt) != Standing::Gone && self.messages.deliveries.contains_key(&seq) {
+            let event = |number| Event { at, what: What::Failed { number, received_at, failure: failure.into() } };
+            self.note_failure(cx, seq, receipt.receive_count, event);
+        }
     }
 
     /// Undoes a receive whose result no consumer has seen, so that it costs the message no attempt.
@@ -47,23 +66,48 @@ impl Queue {
         }
         self.delivery(seq).count -= 1;
         self.shift(seq, State::Visible);
-        self.delivery(seq).hidden_until = cx.now;
+        let delivery = self.delivery(seq);
+        (delivery.hidden_until, delivery.explained) = (cx.now, true);
         if self.delivery(seq).count == 0 {
             self.messages.deliveries.remove(&seq);
         }
         cx.journal.changed(self.entry(seq).place);
     }
 
+    fn receipt(&self, cx: &Context, handle: &str) -> Option<Receipt> {
+        cx.keys.receipt(handle).filter(|receipt| receipt.position.queue == self.definition.id)
+    }
+
     fn examine(&self, cx: &Context, handle: &str) -> Result<(Receipt, Standing), Refusal> {
-        let ours = cx.keys.receipt(handle).filter(|receipt| receipt.position.queue == self.definition.id);
-        let receipt = ours.ok_or_else(|| Refusal::BadHandle(handle.into()))?;
+        let receipt = self.receipt(cx, handle).ok_or_else(|| Refusal::BadHandle(handle.into()))?;
         let standing = self.standing(receipt.position.seq, receipt);
         let too_old =
             standing != Standing::InFlight && cx.now.since(receipt.received_at) > VisibilityTimeout::MAX.duration();
-        if too_old || self.is_fifo() && matches!(standing, Standing::TimedOut | Standing::Superseded) {
+        if too_old || self.is_fifo() && standing != Standing::InFlight && !self.may_repeat(cx, receipt, standing) {
             return Err(Refusal::ExpiredHandle(handle.into()));
         }
         Ok((receipt, standing))
+    }
+
+    /// A FIFO delete can be repeated for as long as its delivery would have lasted.
+    fn may_repeat(&self, cx: &Context, receipt: Receipt, standing: Standing) -> bool {
+        let extended = self.messages.extended.get(&(receipt.position.seq, receipt.receive_count));
+        standing == Standing::Gone && cx.now < extended.copied().unwrap_or(first_deadline(receipt))
+    }
+
+    fn remember_extension(&mut self, cx: &Context, receipt: Receipt) {
+        let Some(delivery) = self.messages.deliveries.get(&receipt.position.seq).filter(|_| self.is_fifo()) else {
+            return;
+        };
+        let (until, extended) = (delivery.hidden_until, &mut self.messages.extended);
+        if until.since(first_deadline(receipt)).as_secs() > 0 {
+            if extended.len() == extended.capacity() {
+                extended.retain(|_, until| *until > cx.now);
+                extended.shrink_to(2 * extended.len());
+                extended.reserve(extended.len());
+            }
+            extended.insert((receipt.position.seq, receipt.receive_count), until);
+        }
     }
 
     fn standing(&self, seq: Seq, receipt: Receipt) -> Standing {
@@ -75,4 +119,8 @@ impl Queue {
             Some(_) => Standing::TimedOut,
         }
     }
+}
+
+fn first_deadline(receipt: Receipt) -> Timestamp {
+    receipt.received_at + Duration::from_secs(receipt.timeout_secs.into())
 }

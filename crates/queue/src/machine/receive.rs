@@ -1,5 +1,7 @@
 //! How messages get out, or go to the dead-letter queue instead.
 
+use std::time::Duration;
+
 use super::{Attempt, Context, Delivery, Place, Queue, Route, State};
 use crate::{
     QueueName, Receipt, Refusal, Seq, Timestamp,
@@ -15,12 +17,14 @@ pub struct Receive {
     /// Stops taking once the stored size of what was taken passes this.
     pub max_bytes: usize,
     pub visibility_timeout: Option<VisibilityTimeout>,
+    /// Added to the visibility timeout.
+    pub grace: Duration,
     pub attempt_id: Option<String>,
 }
 
 impl Receive {
     pub fn up_to(max_messages: usize) -> Self {
-        Self { max_messages, max_bytes: usize::MAX, visibility_timeout: None, attempt_id: None }
+        Self { max_messages, max_bytes: usize::MAX, visibility_timeout: None, grace: Duration::ZERO, attempt_id: None }
     }
 }
 
@@ -44,8 +48,10 @@ impl Queue {
     ) -> Result<Vec<Taken>, Refusal> {
         let attempt_id = request.attempt_id.as_deref().filter(|_| self.is_fifo());
         attempt_id.map_or(Ok(()), |id| check_token("ReceiveRequestAttemptId", id))?;
-        let until =
-            cx.now + request.visibility_timeout.unwrap_or(self.definition.settings.visibility_timeout).duration();
+        let until = cx.now
+            + request.visibility_timeout.unwrap_or(self.definition.settings.visibility_timeout).duration()
+            + request.grace;
+        self.meter.last_receive_at = Some(cx.now);
 
         let taken = match attempt_id.and_then(|id| self.repeatable(id, cx.now)) {
             Some(again) => {
@@ -92,9 +98,12 @@ impl Queue {
                 dead_letters += 1;
                 continue;
             }
+            self.note_lapse(cx, seq);
             let delivery =
                 self.messages.deliveries.entry(seq).or_insert(Delivery { first_at: cx.now, ..Delivery::default() });
-            (delivery.count, delivery.last_at) = (delivery.count.saturating_add(1), cx.now);
+            (delivery.count, delivery.last_at, delivery.explained) = (delivery.count.saturating_add(1), cx.now, false);
+            delivery.timeout_secs = until.since(cx.now).as_secs() as u16;
+            self.meter.totals.received += 1;
             self.hide(cx, seq, until);
             self.messages.lineup.end_turn(group);
             bytes += self.entry(seq).place.length as usize;
@@ -103,7 +112,7 @@ impl Queue {
         taken
     }
 
-    fn dead_letter_target(&self, seq: Seq) -> Option<&QueueName> {
+    pub(super) fn dead_letter_target(&self, seq: Seq) -> Option<&QueueName> {
         let (policy, delivery) = (self.definition.settings.redrive.as_ref()?, self.messages.deliveries.get(&seq)?);
         (delivery.count - delivery.inherited >= policy.max_receive_count.get()).then_some(&policy.target)
     }
@@ -131,6 +140,7 @@ impl Queue {
                 position: self.position(seq),
                 receive_count: delivery.count,
                 received_at: delivery.last_at,
+                timeout_secs: delivery.timeout_secs,
             },
             tries: delivery.count - delivery.inherited,
             first_received_at: delivery.first_at,

@@ -17,6 +17,7 @@ impl Queue {
             place: entry.place,
             enqueued_at: entry.enqueued_at,
             delay_secs: entry.delay_secs,
+            has_story: entry.has_story,
             group: messages.lineup.name(entry.group),
             delivery: messages.deliveries.get(&seq).cloned(),
             departure: messages.departures.get(&seq).cloned(),
@@ -30,13 +31,13 @@ impl Queue {
 
     /// False if the message has been purged.
     pub fn restore(&mut self, stored: Stored) -> bool {
-        let Stored { seq, place, enqueued_at, delay_secs, group, delivery, departure } = stored;
+        let Stored { seq, place, enqueued_at, delay_secs, has_story, group, delivery, departure } = stored;
         if seq < self.definition.purged_below {
             return false;
         }
         let messages = &mut self.messages;
         let group = messages.lineup.join(group);
-        messages.index.insert(seq, Entry { place, enqueued_at, group, delay_secs, state: State::Nowhere });
+        messages.index.insert(seq, Entry { place, enqueued_at, group, delay_secs, has_story, state: State::Nowhere });
         messages.deliveries.extend(delivery.map(|delivery| (seq, delivery)));
         messages.departures.extend(departure.map(|departure| (seq, departure)));
         true

@@ -40,7 +40,8 @@ impl Queue {
         let seq = original.unwrap_or(self.next_seq);
         (message.id, message.sent_at) = (cx.keys.message_id(self.position(seq)), cx.now);
         if original.is_none() {
-            self.add(cx, &message, delay, None);
+            self.add(cx, &message, delay, None, false);
+            self.meter.totals.sent += 1;
             if let Some(fingerprint) = fingerprint {
                 let id = Remembered { first: self.position(seq), until: cx.now + DEDUPLICATION_WINDOW, fingerprint };
                 self.messages.window.remember(id);
@@ -89,7 +90,14 @@ impl Queue {
     }
 
     /// Appends a message under `self.next_seq`.
-    pub(super) fn add(&mut self, cx: &mut Context, message: &Message, delay: Delay, delivery: Option<Delivery>) {
+    pub(super) fn add(
+        &mut self,
+        cx: &mut Context,
+        message: &Message,
+        delay: Delay,
+        delivery: Option<Delivery>,
+        has_story: bool,
+    ) {
         let seq = self.next_seq;
         self.next_seq += 1;
         if self.next_seq > self.definition.reserved {
@@ -100,6 +108,7 @@ impl Queue {
             enqueued_at: message.sent_at,
             group: self.messages.lineup.join(message.group.as_deref()),
             delay_secs: delay.get() as u16,
+            has_story,
             state: State::Nowhere,
         };
         self.messages.index.insert(seq, entry);

@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Seq;
 
 fn split(seq: Seq) -> (u64, u64) {
@@ -18,7 +20,7 @@ fn members(chunk: u64, mut bits: u64) -> impl Iterator<Item = Seq> {
     })
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SeqSet(BTreeMap<u64, u64>);
 
 impl SeqSet {
@@ -39,6 +41,27 @@ impl SeqSet {
 
     pub fn first(&self) -> Option<Seq> {
         self.0.first_key_value().and_then(|(&chunk, &bits)| members(chunk, bits).next())
+    }
+
+    pub fn last(&self) -> Option<Seq> {
+        self.0.last_key_value().and_then(|(&chunk, &bits)| members(chunk, bits).last())
+    }
+
+    pub fn contains(&self, seq: Seq) -> bool {
+        let (chunk, bit) = split(seq);
+        self.0.get(&chunk).is_some_and(|bits| bits & bit != 0)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.values().map(|bits| bits.count_ones() as usize).sum()
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(chunk, bits)| *self.0.entry(chunk).or_default() |= bits);
+    }
+
+    pub fn of(seq: Option<Seq>) -> Self {
+        Self(seq.map(split).into_iter().collect())
     }
 }
 
@@ -114,6 +137,13 @@ impl<T> SeqMap<T> {
     pub fn newest_first(&self) -> impl Iterator<Item = (Seq, &T)> {
         let pairs = |(&at, chunk)| Vec::from_iter(Chunk::pairs(chunk, at)).into_iter().rev();
         self.0.iter().rev().flat_map(pairs)
+    }
+
+    pub fn keys_where(&self, wanted: impl Fn(&T) -> bool) -> SeqSet {
+        let bits = |(&at, chunk): (_, &Chunk<T>)| {
+            (at, chunk.pairs(at).fold(0, |bits, (seq, value)| bits | u64::from(wanted(value)) << (seq % 64)))
+        };
+        SeqSet(self.0.iter().map(bits).filter(|&(_, bits)| bits != 0).collect())
     }
 
     pub fn into_values(self) -> impl Iterator<Item = T> {

@@ -1,37 +1,61 @@
-//! Message move tasks. A task walks once over the messages that were there when it started, a few at a time, so a
+//! Message move tasks. A task walks over the messages that were there when it started, a few at a time, so a
 //! poison message that comes straight back can't keep it running.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Context, Outcome, Queue, Route, State};
+use super::{Context, Outcome, Queue, Route, SeqSet, State};
 use crate::{
     QueueName, Refusal, Seq, Timestamp,
-    limits::{MovesPerSecond, TasksListed},
+    limits::{MESSAGE_BYTES, MovesPerSecond, TasksListed},
 };
 
-const MOVES_PER_STEP: usize = 500;
+const MOVES_PER_STEP: usize = 200;
 const LOOKS_PER_STEP: usize = 5000;
 /// A task with a rate moves in this many steps a second, if it has that many messages to move.
 const STEPS_PER_SECOND: u32 = 10;
 
+const WALK_AGAIN_AFTER: Duration = Duration::from_millis(500);
+
+/// What a task is to do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Order {
+    /// With none, each message goes back to where it came from.
+    pub destination: Option<QueueName>,
+    pub rate: Option<MovesPerSecond>,
+    pub by: String,
+    /// With none, all.
+    pub selection: Option<SeqSet>,
+    pub edit: Option<Edit>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit {
+    Body(String),
+    /// Every occurrence of the first text becomes the second.
+    Replace(String, String),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MoveTask {
     pub id: Uuid,
+    pub order: Order,
     pub status: TaskStatus,
-    pub destination: Option<QueueName>,
-    pub rate: Option<MovesPerSecond>,
     pub started_at: Timestamp,
     pub to_move: usize,
     pub moved: usize,
     /// The numbers not yet looked at.
-    remaining: std::ops::Range<Seq>,
+    remaining: Range<Seq>,
     next_step_at: Timestamp,
+    /// A FIFO message was passed over, because one ahead of it was in flight.
+    must_walk_again: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TaskStatus {
     Running,
     Completed,
@@ -40,33 +64,57 @@ pub enum TaskStatus {
     Failed(String),
 }
 
+impl Edit {
+    pub fn edited(&self, body: &str) -> Result<String, Refusal> {
+        match self {
+            Self::Body(new) => Ok(new.clone()),
+            Self::Replace(old, _) if old.is_empty() => Err(Refusal::invalid("The text to replace is empty.")),
+            Self::Replace(old, new) if body.matches(old).count() * new.len() > MESSAGE_BYTES => {
+                Err(Refusal::TooLarge(MESSAGE_BYTES as u32))
+            }
+            Self::Replace(old, new) => Ok(body.replace(old, new)),
+        }
+    }
+}
+
+impl MoveTask {
+    pub fn is_active(&self) -> bool {
+        matches!(self.status, TaskStatus::Running | TaskStatus::Cancelling)
+    }
+
+    /// Drops what only a running task needs, which can be large.
+    fn shed(&mut self) {
+        (self.order.selection, self.order.edit) = (None, None);
+    }
+}
+
 impl Queue {
-    pub fn start_task(
-        &mut self,
-        cx: &mut Context,
-        id: Uuid,
-        destination: Option<QueueName>,
-        rate: Option<MovesPerSecond>,
-    ) -> Result<(), Refusal> {
-        if self.active_task().is_some() {
+    pub fn start_task(&mut self, cx: &mut Context, id: Uuid, order: Order) -> Result<(), Refusal> {
+        let is_redriven = |departure: &super::Departure| matches!(departure.route, Route::Redrive { .. });
+        if self.active_task().is_some() || self.messages.departures.values().any(is_redriven) {
             return Err(Refusal::TaskRunning);
         }
-        if destination.as_ref().is_some_and(|destination| destination.is_fifo() != self.is_fifo()) {
+        if order.destination.as_ref().is_some_and(|destination| destination.is_fifo() != self.is_fifo()) {
             return Err(Refusal::invalid("The source and destination queues must be of the same type."));
         }
-        let task = MoveTask {
-            id,
-            status: TaskStatus::Running,
-            destination,
-            rate,
-            started_at: cx.now,
-            to_move: self.counts().visible,
-            moved: 0,
-            remaining: 0..self.next_seq,
-            next_step_at: cx.now,
-        };
+        let to_move = order.selection.as_ref().map_or(self.counts().visible, SeqSet::count);
+        let (status, remaining) = (TaskStatus::Running, 0..self.next_seq);
         let tasks = &mut self.edit(cx).tasks;
-        tasks.insert(0, task);
+        tasks.iter_mut().for_each(MoveTask::shed);
+        tasks.insert(
+            0,
+            MoveTask {
+                id,
+                order,
+                status,
+                started_at: cx.now,
+                to_move,
+                moved: 0,
+                remaining,
+                next_step_at: cx.now,
+                must_walk_again: false,
+            },
+        );
         tasks.truncate(TasksListed::MAX.get() as usize);
         Ok(())
     }
@@ -84,59 +132,71 @@ impl Queue {
 
     /// Only the newest task can be active.
     fn active_task(&self) -> Option<&MoveTask> {
-        self.definition.tasks.first().filter(|task| matches!(task.status, TaskStatus::Running | TaskStatus::Cancelling))
+        self.definition.tasks.first().filter(|task| task.is_active())
     }
 
     /// When the active task has something to do. While messages are leaving it waits for them to be settled.
     pub(super) fn task_due(&self) -> Option<Timestamp> {
         let task = self.active_task().filter(|_| self.messages.departures.is_empty())?;
-        Some(if self.has_steps_left(task) { task.next_step_at } else { task.started_at })
+        Some(if self.next_for(task).is_some() { task.next_step_at } else { task.started_at })
     }
 
-    fn has_steps_left(&self, task: &MoveTask) -> bool {
-        let next = self.messages.index.from(task.remaining.start).next();
-        task.status == TaskStatus::Running && next.is_some_and(|(seq, _)| seq < task.remaining.end)
+    /// The next number that the task has to look at.
+    fn next_for(&self, task: &MoveTask) -> Option<Seq> {
+        let next = match &task.order.selection {
+            Some(selection) => selection.first(),
+            None => self.messages.index.from(task.remaining.start).next().map(|(seq, _)| seq),
+        };
+        next.filter(|&seq| seq < task.remaining.end && task.status == TaskStatus::Running)
     }
 
     pub(super) fn tend_task(&mut self, cx: &mut Context) {
         if self.task_due().is_none_or(|due| due > cx.now) {
             return;
         }
-        let mut task = self.definition.tasks[0].clone();
-        match task.status {
-            _ if self.has_steps_left(&task) => self.step(cx, &mut task),
-            TaskStatus::Running => task.status = TaskStatus::Completed,
-            _ => task.status = TaskStatus::Cancelled,
+        let mut task = self.edit(cx).tasks.remove(0);
+        if self.next_for(&task).is_some() {
+            self.step(cx, &mut task);
+        } else if task.status == TaskStatus::Running && std::mem::take(&mut task.must_walk_again) {
+            (task.remaining.start, task.next_step_at) = (0, task.next_step_at.max(cx.now + WALK_AGAIN_AFTER));
+        } else {
+            task.status =
+                if task.status == TaskStatus::Running { TaskStatus::Completed } else { TaskStatus::Cancelled };
+            task.shed();
         }
-        self.edit(cx).tasks[0] = task;
+        self.definition.tasks.insert(0, task);
     }
 
     fn step(&mut self, cx: &mut Context, task: &mut MoveTask) {
-        let most = task.rate.map_or(MOVES_PER_STEP, |rate| rate.get().div_ceil(STEPS_PER_SECOND) as usize);
+        let most = task.order.rate.map_or(MOVES_PER_STEP, |rate| rate.get().div_ceil(STEPS_PER_SECOND) as usize);
         let mut moving = 0;
         for _ in 0..LOOKS_PER_STEP {
-            let next = self.messages.index.from(task.remaining.start).next();
-            let Some((seq, entry)) = next.filter(|&(seq, _)| seq < task.remaining.end && moving < most) else { break };
+            let Some(seq) = self.next_for(task).filter(|_| moving < most) else { break };
             task.remaining.start = seq + 1;
-            // A FIFO message stays behind an earlier one of its group that stays.
+            task.order.selection.iter_mut().for_each(|selection| selection.remove(seq));
+            let Some(entry) = self.messages.index.get(seq).filter(|entry| entry.state == State::Visible) else {
+                continue;
+            };
+            // A FIFO message waits for the earlier ones of its group, unless it was picked out.
             let lineup = &self.messages.lineup;
             let heads_its_group = || lineup.next_of(entry.group, lineup.barrier(entry.group)) == Some(seq);
-            if entry.state == State::Visible && (!self.is_fifo() || heads_its_group()) {
-                self.depart(cx, seq, Route::Redrive { task: task.id, destination: task.destination.clone() });
+            if !self.is_fifo() || task.order.selection.is_some() || heads_its_group() {
+                self.depart(cx, seq, Route::Redrive { task: task.id });
                 moving += 1;
+            } else {
+                task.must_walk_again = true;
             }
         }
-        if let Some(rate) = task.rate {
+        if let Some(rate) = task.order.rate {
             task.next_step_at = cx.now + Duration::from_millis((1000 * moving as u64).div_ceil(rate.get().into()));
         }
     }
 
-    pub(super) fn credit_task(&mut self, cx: &mut Context, id: Uuid, outcome: Outcome) {
+    pub(super) fn credit_task(&mut self, cx: &mut Context, id: Uuid, outcome: &Outcome) {
         let Some(task) = self.edit(cx).tasks.iter_mut().find(|task| task.id == id) else { return };
         match outcome {
-            Outcome::Arrived => task.moved += 1,
-            Outcome::NoSuchTarget => task.status = TaskStatus::Failed("AWS.SimpleQueueService.NonExistentQueue".into()),
-            Outcome::UnknownOrigin => task.status = TaskStatus::Failed("CouldNotDetermineMessageSource".into()),
+            Outcome::Arrived(..) => task.moved += 1,
+            Outcome::Stays(reason) => task.status = TaskStatus::Failed(reason.clone()),
         }
     }
 }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::{
     QueueName, Refusal, Timestamp,
-    limits::{Delay, check_token},
+    limits::{Delay, MESSAGE_BYTES, check_token},
 };
 pub use attributes::{Attribute, AttributeFilter, RawAttribute, Value, attributes_digest};
 
@@ -59,6 +59,24 @@ pub(crate) struct Content {
     pub delay: Option<Delay>,
     pub attributes_digest: Option<Digest>,
     pub system_attributes_digest: Option<Digest>,
+}
+
+impl Message {
+    /// A body that any queue could hold.
+    pub fn checked_body(body: String) -> Result<String, Refusal> {
+        match body.len() {
+            0 => Err(Refusal::Missing("MessageBody")),
+            1..=MESSAGE_BYTES => text(body.into()).map_err(Refusal::Character),
+            _ => Err(Refusal::TooLarge(MESSAGE_BYTES as u32)),
+        }
+    }
+
+    /// Returns whether that changed it.
+    pub(crate) fn set_body(&mut self, body: String) -> Result<bool, Refusal> {
+        let old = std::mem::replace(&mut self.body, Self::checked_body(body)?);
+        self.body_digest = Md5::digest(&self.body).into();
+        Ok(old != self.body)
+    }
 }
 
 impl Draft {

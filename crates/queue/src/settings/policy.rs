@@ -10,6 +10,8 @@ const MAX_STATEMENTS: usize = 20;
 const MAX_PRINCIPALS: usize = 50;
 const MAX_CONDITIONS: usize = 10;
 const MAX_ACTIONS: usize = 7;
+/// Ours. A real policy has six levels, and one that a parser only just takes could not be read back inside its record.
+const MAX_DEPTH: usize = 16;
 
 /// The actions that can be granted to another account.
 const SHAREABLE: [&str; 9] = [
@@ -54,6 +56,7 @@ impl Policy {
         let keys = |operator: &Value| operator.as_object().map_or(0, Map::len);
         let conditions = self.statements().iter().map(|statement| members(&statement["Condition"], keys));
         over_limit(self.text().len(), MAX_BYTES, "bytes")?;
+        over_limit(1 + self.0.values().map(depth).max().unwrap_or(0), MAX_DEPTH, "levels")?;
         over_limit(self.statements().len(), MAX_STATEMENTS, "statements")?;
         over_limit(principals.sum(), MAX_PRINCIPALS, "principals")?;
         over_limit(conditions.max().unwrap_or(0), MAX_CONDITIONS, "conditions")?;
@@ -136,4 +139,12 @@ fn items(value: &Value) -> &[Value] {
 
 fn one_or_many(items: impl Iterator<Item = String>) -> Value {
     <[String; 1]>::try_from(Vec::from_iter(items)).map_or_else(Value::from, |[one]| one.into())
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
 }

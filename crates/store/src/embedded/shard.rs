@@ -69,6 +69,9 @@ impl Lease for ShardLease {
                 return Ok(Err(StoreError::Fenced));
             }
             apply(transaction.open_table(RECORDS)?, batch.records)?;
+            for keys in batch.cleared {
+                transaction.open_table(RECORDS)?.retain_in(keys, |_, _| false)?;
+            }
             if !batch.packs.is_empty() {
                 apply(transaction.open_table(PACKS)?, batch.packs)?;
             }

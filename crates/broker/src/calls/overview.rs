@@ -1,0 +1,140 @@
+//! Queues and their failures at a glance.
+
+use access::Caller;
+use queue::{
+    CauseCount, Figures, MoveTask, Position, QueueName, Seq, Settings, TaskStatus, Timestamp,
+    history::{self, CauseId, Failure},
+};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::peek::ACTION;
+use crate::{Broker, Error, Result};
+
+/// The rarer causes are only counted.
+const MAX_CAUSES: usize = 50;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub name: QueueName,
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub settings: Settings,
+    /// The queues whose dead letters come here.
+    pub sources: Vec<QueueName>,
+    /// How many of its messages have failed only along with a whole batch.
+    pub failed_with_their_batch: usize,
+    /// The newest.
+    pub redrive: Option<Progress>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub id: Uuid,
+    pub status: TaskStatus,
+    pub is_active: bool,
+    pub started_at: Timestamp,
+    pub to_move: usize,
+    pub moved: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failures {
+    /// Most frequent first.
+    pub groups: Vec<FailureGroup>,
+    /// Messages under causes that are not listed.
+    pub others: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FailureGroup {
+    pub cause: CauseId,
+    pub label: String,
+    pub messages: usize,
+    pub with_their_batch: usize,
+    /// One message's number in the queue, and its failure.
+    pub sample: Option<(Seq, Failure)>,
+}
+
+impl From<&MoveTask> for Progress {
+    fn from(task: &MoveTask) -> Self {
+        let MoveTask { id, started_at, to_move, moved, .. } = *task;
+        Self { id, status: task.status.clone(), is_active: task.is_active(), started_at, to_move, moved }
+    }
+}
+
+impl Broker {
+    pub async fn summary(&self, caller: &Caller, name: &QueueName) -> Result<Summary> {
+        self.summarize(caller, name, self.directory.sources_of(name)).await
+    }
+
+    /// All that the caller may see, in every region, by region and name.
+    pub async fn summaries(&self, caller: &Caller) -> Result<Vec<Summary>> {
+        caller.authorize("sqs:ListQueues", &"*")?;
+        let (listings, mut sources) = (self.directory.all(), std::collections::HashMap::<_, Vec<_>>::new());
+        for listing in &listings {
+            listing
+                .dead_letter_target
+                .iter()
+                .for_each(|target| sources.entry(target).or_default().push(listing.name.clone()));
+        }
+        let each =
+            listings.iter().map(|it| self.summarize(caller, &it.name, sources.remove(&it.name).unwrap_or_default()));
+        let all = futures_util::future::join_all(each).await;
+        all.into_iter().filter(|summary| !matches!(summary, Err(Error::Refused(_) | Error::Denied(_)))).collect()
+    }
+
+    async fn summarize(&self, caller: &Caller, name: &QueueName, sources: Vec<QueueName>) -> Result<Summary> {
+        self.on_queue(caller, "sqs:GetQueueAttributes", name, |queue, cx| {
+            Ok(Summary {
+                name: name.clone(),
+                figures: queue.figures(cx.now),
+                settings: queue.definition().settings.clone(),
+                sources,
+                failed_with_their_batch: queue.causes().iter().map(|cause| cause.with_their_batch).sum(),
+                redrive: queue.definition().tasks.first().map(Progress::from),
+            })
+        })
+        .await
+    }
+
+    /// A queue's messages, grouped by why they failed.
+    pub async fn failures(&self, caller: &Caller, name: &QueueName) -> Result<Failures> {
+        let (queue, counts, mut causes) =
+            self.on_queue(caller, ACTION, name, |it, _| Ok((it.definition().id, it.counts(), it.causes()))).await?;
+        let unexplained = counts.total() - causes.iter().map(|cause| cause.messages).sum::<usize>();
+        causes.sort_by_key(|cause| (std::cmp::Reverse(cause.messages), cause.sample));
+        let others = causes.iter().skip(MAX_CAUSES).map(|cause| cause.messages).sum();
+
+        let mut groups = Vec::new();
+        for CauseCount { id, messages, with_their_batch, sample } in causes.into_iter().take(MAX_CAUSES) {
+            let story = self.shard(name).story(Position { queue, seq: sample }).await?;
+            let failure = history::telling_failure(&story).cloned();
+            let label = failure.as_ref().map_or("Being redriven".into(), Failure::label);
+            groups.push(FailureGroup {
+                cause: id,
+                label,
+                messages,
+                with_their_batch,
+                sample: failure.map(|it| (sample, it)),
+            });
+        }
+        if unexplained > 0 {
+            let label = "No failure is recorded".into();
+            groups.push(FailureGroup {
+                cause: CauseId::NONE,
+                label,
+                messages: unexplained,
+                with_their_batch: 0,
+                sample: None,
+            });
+        }
+        Ok(Failures { groups, others })
+    }
+
+    /// The queues that clients have lately asked for in vain.
+    pub fn misses(&self, caller: &Caller) -> Result<Vec<(QueueName, Timestamp)>> {
+        caller.authorize("sqs:ListQueues", &"*")?;
+        Ok(self.misses.lock().iter().cloned().collect())
+    }
+}

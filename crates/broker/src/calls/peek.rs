@@ -1,0 +1,171 @@
+//! Looking through a queue without spending a receive. The shard is held for a few thousand index entries at a time,
+//! and bodies are read and searched outside it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use access::Caller;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use queue::{Glimpse, Message, QueueName, Seq, Status, Timestamp, Value, history::CauseId};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::{Broker, Result};
+
+/// Whoever may receive may look.
+pub(super) const ACTION: &str = "sqs:ReceiveMessage";
+const MAX_PAGE: usize = 1000;
+const PAGE_BYTES: usize = 4 << 20;
+/// A search that has found too little by then returns what it has, and where to go on.
+const SEARCH_TIME: Duration = Duration::from_secs(3);
+const MESSAGES_PER_LOOK: usize = 128;
+
+/// Which messages. All parts that are given must hold.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filter {
+    pub status: Option<Status>,
+    pub cause: Option<CauseId>,
+    /// Part of the body, the id, the group or an attribute's value, in any case.
+    pub text: Option<String>,
+    pub ids: Vec<Uuid>,
+}
+
+/// A message as it is shown and exported.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Peeked {
+    pub id: Uuid,
+    pub body: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, PeekedAttribute>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_header: Option<String>,
+    pub status: Status,
+    pub sent_at: Timestamp,
+    pub sender: String,
+    pub receive_count: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden_until: Option<Timestamp>,
+    pub expires_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letter_source: Option<QueueName>,
+    pub cause: CauseId,
+    /// Its number in its queue.
+    pub seq: Seq,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PeekedAttribute {
+    #[serde(rename = "type")]
+    pub data_type: String,
+    /// In base64, if the type is `Binary`.
+    pub value: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PeekPage {
+    /// Oldest first.
+    pub messages: Vec<Peeked>,
+    /// Where to go on, unless the end was reached.
+    pub next: Option<Seq>,
+}
+
+impl Peeked {
+    pub(super) fn new(glimpse: &Glimpse, message: Message) -> Self {
+        let attributes = message.attributes.into_iter().map(|attribute| {
+            let value = match attribute.value {
+                Value::Text(text) => text,
+                Value::Binary(bytes) => STANDARD.encode(bytes),
+            };
+            (attribute.name, PeekedAttribute { data_type: attribute.data_type, value })
+        });
+        Self {
+            id: message.id,
+            body: message.body,
+            attributes: attributes.collect(),
+            group: message.group,
+            trace_header: message.trace_header,
+            status: glimpse.status,
+            sent_at: message.sent_at,
+            sender: message.sender.to_string(),
+            receive_count: glimpse.receive_count,
+            hidden_until: glimpse.hidden_until,
+            expires_at: glimpse.expires_at,
+            dead_letter_source: message.dead_letter_source,
+            cause: glimpse.cause,
+            seq: glimpse.position.seq,
+        }
+    }
+}
+
+impl Filter {
+    pub(super) fn passes(&self, glimpse: &Glimpse) -> bool {
+        self.status.is_none_or(|status| status == glimpse.status)
+            && self.cause.is_none_or(|cause| cause == glimpse.cause)
+    }
+
+    pub(super) fn needs_content(&self) -> bool {
+        self.text.is_some() || !self.ids.is_empty()
+    }
+
+    fn matcher(&self) -> impl Fn(&Peeked) -> bool {
+        let needle = self.text.as_ref().map(|text| text.to_lowercase());
+        let ids = std::collections::HashSet::<&Uuid>::from_iter(&self.ids);
+        move |message| {
+            let mentions = |needle: &String| {
+                let id = message.id.to_string();
+                let fields = [&message.body, &id]
+                    .into_iter()
+                    .chain(&message.group)
+                    .chain(message.attributes.values().map(|it| &it.value));
+                { fields }.any(|field| field.to_lowercase().contains(needle))
+            };
+            (ids.is_empty() || ids.contains(&message.id)) && needle.as_ref().is_none_or(mentions)
+        }
+    }
+}
+
+impl Broker {
+    pub async fn peek(
+        &self,
+        caller: &Caller,
+        name: &QueueName,
+        filter: &Filter,
+        from: Seq,
+        limit: usize,
+    ) -> Result<PeekPage> {
+        caller.authorize(ACTION, name)?;
+        let (shard, limit, matches) = (self.shard(name), limit.clamp(1, MAX_PAGE), filter.matcher());
+        let (mut messages, mut next, mut bytes, started) = (Vec::new(), Some(from), 0, Instant::now());
+        while let Some(from) = next.filter(|_| started.elapsed() < SEARCH_TIME) {
+            let most = if filter.needs_content() {
+                MESSAGES_PER_LOOK
+            } else {
+                MESSAGES_PER_LOOK.min(limit - messages.len() + 1)
+            };
+            let look = shard.run(|ledger, now| {
+                let (glimpses, next) =
+                    ledger.on_queue(name, now, |queue, _| queue.look(from, most, |it| filter.passes(it)))?;
+                Ok((Vec::from_iter(glimpses.into_iter().map(|it| (ledger.content(it.place.pack), it))), next))
+            });
+            let found;
+            (found, next) = look.await?;
+            for (content, glimpse) in found {
+                let message = shard.read(glimpse.position, glimpse.place, &content).await?;
+                let Some(message) = message.map(|message| Peeked::new(&glimpse, message)).filter(&matches) else {
+                    continue;
+                };
+                if messages.len() == limit || bytes > PAGE_BYTES {
+                    return Ok(PeekPage { messages, next: Some(message.seq) });
+                }
+                bytes += message.body.len();
+                messages.push(message);
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(PeekPage { messages, next })
+    }
+}

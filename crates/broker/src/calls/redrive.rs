@@ -1,0 +1,108 @@
+//! Redriving some of a queue's messages. It is a move task with a selection, so it survives a restart, and AWS's
+//! operations list and cancel it.
+
+use access::Caller;
+use queue::{Edit, Message, Order, QueueName, Refusal, SeqSet, Status, limits::MovesPerSecond};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Filter, Peeked, Progress};
+use crate::{Broker, Result};
+
+const ACTION: &str = "sqs:StartMessageMoveTask";
+const SAMPLES: usize = 10;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Redrive {
+    pub filter: Filter,
+    /// By default, each message goes back to the queue that it came from.
+    pub to: Option<QueueName>,
+    pub per_second: Option<i64>,
+    pub edit: Option<Edit>,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RedrivePlan {
+    /// How many visible messages match.
+    pub messages: usize,
+    /// How many more match, but stay because they are in flight or delayed.
+    pub hidden: usize,
+    /// The first few, with any edit made.
+    pub samples: Vec<Peeked>,
+    /// Unless it was a dry run, or nothing matched.
+    pub task: Option<Uuid>,
+}
+
+impl Broker {
+    pub async fn redrive(&self, caller: &Caller, source: &QueueName, request: Redrive) -> Result<RedrivePlan> {
+        caller.authorize(ACTION, source)?;
+        let Redrive { filter, to, per_second, edit, dry_run } = request;
+        let rate = MovesPerSecond::optional("rate", per_second)?;
+        if let Some(missing) = to.as_ref().filter(|to| !self.directory.exists(to)) {
+            return Err(Refusal::invalid(format!("There is no queue {} to redrive to.", missing.name())).into());
+        }
+        let (selection, hidden) = self.select(caller, source, &filter).await?;
+        let messages = selection.count();
+        if matches!(edit, Some(Edit::Body(_))) && messages > 1 {
+            return Err(Refusal::invalid(format!("A new body is for one message, but {messages} match.")).into());
+        }
+
+        let visible = Filter { status: Some(Status::Visible), ..filter };
+        let mut samples = match selection.first() {
+            Some(first) => self.peek(caller, source, &visible, first, messages.min(SAMPLES)).await?.messages,
+            None => Vec::new(),
+        };
+        for sample in &mut samples {
+            if to.is_none() && sample.dead_letter_source.is_none() {
+                let why = format!(
+                    "Message {} is not a dead letter, so it has no queue to go back to. Name a destination.",
+                    sample.id
+                );
+                return Err(Refusal::invalid(why).into());
+            }
+            if let Some(edit) = &edit {
+                sample.body = Message::checked_body(edit.edited(&sample.body)?)?;
+            }
+        }
+        let task = (!dry_run && messages > 0).then(cluster::new_id);
+        if let Some(id) = task {
+            let order = Order { destination: to, rate, by: caller.name(), selection: Some(selection), edit };
+            self.on_queue(caller, ACTION, source, |queue, cx| queue.start_task(cx, id, order)).await?;
+        }
+        Ok(RedrivePlan { messages, hidden, samples, task })
+    }
+
+    /// The visible messages that match, and how many others do.
+    async fn select(&self, caller: &Caller, source: &QueueName, filter: &Filter) -> Result<(SeqSet, usize)> {
+        let (mut selection, mut hidden, mut next) = (SeqSet::default(), 0, Some(0));
+        // What arrives meanwhile is left alone, or a busy queue would never come to an end.
+        let end = self.on_queue(caller, ACTION, source, |queue, _| Ok(queue.next_seq())).await?;
+        while let Some(from) = next.filter(|&from| from < end) {
+            let found: Vec<_>;
+            (found, next) = if filter.needs_content() {
+                let page = self.peek(caller, source, filter, from, usize::MAX).await?;
+                (page.messages.iter().map(|message| (message.seq, message.status)).collect(), page.next)
+            } else {
+                let look = self.on_queue(caller, ACTION, source, |queue, _| {
+                    Ok(queue.look(from, usize::MAX, |it| filter.passes(it)))
+                });
+                let (glimpses, next) = look.await?;
+                (glimpses.iter().map(|glimpse| (glimpse.position.seq, glimpse.status)).collect(), next)
+            };
+            for (seq, status) in found.into_iter().filter(|&(seq, _)| seq < end) {
+                if status == Status::Visible { selection.insert(seq) } else { hidden += 1 }
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok((selection, hidden))
+    }
+
+    pub async fn redrive_progress(&self, caller: &Caller, source: &QueueName, id: Uuid) -> Result<Progress> {
+        self.on_queue(caller, "sqs:ListMessageMoveTasks", source, |queue, _| {
+            queue.definition().tasks.iter().find(|task| task.id == id).map(Progress::from).ok_or(Refusal::NoSuchTask)
+        })
+        .await
+    }
+}

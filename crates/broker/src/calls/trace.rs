@@ -1,0 +1,165 @@
+//! One message's story. Its id says where it was first, and each queue that it has left says where it went.
+
+use access::Caller;
+use queue::{
+    Position, QueueName, Refusal, Seq, Timestamp,
+    history::{self, Ending, Event},
+};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Filter, Peeked, peek::ACTION};
+use crate::{Broker, Result, ledger::Lookup};
+
+/// A message can be dead-lettered and redriven without end, and can move while it is being looked for.
+const MAX_STEPS: usize = 10_000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trace {
+    /// Oldest first.
+    pub events: Vec<Event>,
+    pub only_failed_with_its_batch: bool,
+    pub now: Whereabouts,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "snake_case")]
+pub enum Whereabouts {
+    /// With `bound_for`, it has used up its attempts, and the next receive on its queue will move it there.
+    Here {
+        queue: QueueName,
+        message: Box<Peeked>,
+        bound_for: Option<QueueName>,
+    },
+    Gone {
+        queue: QueueName,
+        at: Option<Timestamp>,
+        ending: Ending,
+    },
+    /// It has left, and any note of how has been dropped since. Without a queue, that has been deleted.
+    Forgotten {
+        queue: Option<QueueName>,
+    },
+}
+
+enum Step {
+    Found(Trace),
+    Next(Position),
+}
+
+impl Trace {
+    fn new(events: Vec<Event>, now: Whereabouts) -> Self {
+        Self { only_failed_with_its_batch: history::only_failed_with_its_batch(&events), events, now }
+    }
+}
+
+impl Whereabouts {
+    pub fn queue(&self) -> Option<&QueueName> {
+        match self {
+            Self::Here { queue, .. } | Self::Gone { queue, .. } => Some(queue),
+            Self::Forgotten { queue } => queue.as_ref(),
+        }
+    }
+
+    /// One or two sentences.
+    pub fn describe(&self, now: Timestamp) -> String {
+        match self {
+            Self::Here { queue, bound_for: Some(target), .. } => {
+                format!(
+                    "In {}, out of attempts. As on AWS, it moves to {} at the next receive on this queue",
+                    queue.name(),
+                    target.name()
+                )
+            }
+            Self::Here { queue, message, .. } => {
+                match (message.status, message.hidden_until.map(|until| queue::brief(until.since(now)))) {
+                    (queue::Status::Visible, _) => format!("Waiting in {}", queue.name()),
+                    (_, None) => format!("On its way out of {}", queue.name()),
+                    (queue::Status::Delayed, Some(wait)) => format!("Delayed in {} for another {wait}", queue.name()),
+                    (_, Some(wait)) => {
+                        format!("In flight in {}, and visible again in {wait} unless it is deleted", queue.name())
+                    }
+                }
+            }
+            Self::Gone { queue, ending, .. } => format!("Gone from {}. {ending}", queue.name()),
+            Self::Forgotten { queue: Some(queue) } => format!("Gone from {}, too long ago to say how", queue.name()),
+            Self::Forgotten { queue: None } => "Gone. It had left its queue before that was deleted".into(),
+        }
+    }
+}
+
+impl Broker {
+    /// Takes any id that the message has had.
+    pub async fn trace(&self, caller: &Caller, id: Uuid) -> Result<Trace> {
+        let trace = self.follow(caller, self.node.keys.first_position(id).ok_or(Refusal::NoSuchMessage)?).await?;
+        let Whereabouts::Forgotten { queue: Some(queue) } = &trace.now else { return Ok(trace) };
+
+        // A dead letter can outlast the note of its move.
+        let Some(target) = self.directory.dead_letter_target(queue).filter(|target| self.directory.exists(target))
+        else {
+            return Ok(trace);
+        };
+        let (filter, mut next) = (Filter { ids: vec![id], ..Filter::default() }, Some(0));
+        while let Some(from) = next {
+            let page = self.peek(caller, &target, &filter, from, 1).await?;
+            if let Some(found) = page.messages.first() {
+                return self.trace_at(caller, &target, found.seq).await;
+            }
+            next = page.next;
+        }
+        Ok(trace)
+    }
+
+    /// The story of the message that has, or had, this number in this queue.
+    pub async fn trace_at(&self, caller: &Caller, name: &QueueName, seq: Seq) -> Result<Trace> {
+        let queue = self.on_queue(caller, ACTION, name, |queue, _| Ok(queue.definition().id)).await?;
+        self.follow(caller, Position { queue, seq }).await
+    }
+
+    async fn follow(&self, caller: &Caller, mut position: Position) -> Result<Trace> {
+        for _ in 0..MAX_STEPS {
+            match self.step(position).await? {
+                Step::Next(next) => position = next,
+                Step::Found(trace) => {
+                    trace.now.queue().map_or(Ok(()), |queue| caller.authorize(ACTION, queue))?;
+                    return Ok(trace);
+                }
+            }
+        }
+        Err(Refusal::invalid("The message has moved too often to be followed. Trace its newest id.").into())
+    }
+
+    async fn step(&self, position: Position) -> Result<Step> {
+        let shard = self.shards.numbered(position.queue.shard()).ok_or(Refusal::NoSuchMessage)?;
+        let (events, now) =
+            match shard.run(|ledger, now| ledger.look_up(position, now).ok_or(Refusal::NoSuchMessage)).await? {
+                Lookup::Here { queue, glimpse, untold, content } => {
+                    let story = if glimpse.has_story { shard.story(position).await? } else { Vec::new() };
+                    let message = shard.read(position, glimpse.place, &content).await?;
+                    // It has just moved, taking its story along, or was damaged.
+                    let Some(message) = message.filter(|_| story.is_empty() != glimpse.has_story) else {
+                        return Ok(Step::Next(position));
+                    };
+                    let lapse = untold.lapse.filter(|lapse| !story.contains(lapse));
+                    let bound_for = untold.bound_for.filter(|target| self.directory.exists(target));
+                    let now = Whereabouts::Here { queue, message: Peeked::new(&glimpse, message).into(), bound_for };
+                    (untold.sent.into_iter().chain(story).chain(lapse).collect(), now)
+                }
+                Lookup::Left { notes, queue, may_be_forgotten } => {
+                    match (shard.ending(position.seq, &notes).await?, queue) {
+                        (Some((_, _, Ending::Moved { trail: Some((queue, shift)), .. })), _) => {
+                            return Ok(Step::Next(Position { queue, seq: position.seq.wrapping_add_signed(shift) }));
+                        }
+                        (Some((queue, at, ending)), _) => {
+                            (shard.story(position).await?, Whereabouts::Gone { queue, at: Some(at), ending })
+                        }
+                        (None, Some(queue)) if !may_be_forgotten => {
+                            (Vec::new(), Whereabouts::Gone { queue, at: None, ending: Ending::Deleted { by: None } })
+                        }
+                        (None, queue) => (Vec::new(), Whereabouts::Forgotten { queue }),
+                    }
+                }
+            };
+        Ok(Step::Found(Trace::new(events, now)))
+    }
+}

@@ -1,0 +1,75 @@
+//! Reading what a shard keeps only in the store. A reader first waits for the commit that covers what it wants.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use queue::{
+    Message, Place, Position, QueueName, Seq, Timestamp,
+    history::{Ending, Event, What},
+};
+use store::{Key, Lease, PackId, StoreError};
+
+use super::Shard;
+use crate::ledger::{self, Content, Note};
+
+impl Shard {
+    /// Reads a message whose commit is durable. A damaged one is reported and dropped, and gives `None`.
+    pub async fn read(
+        &self,
+        position: Position,
+        place: Place,
+        content: &Content,
+    ) -> Result<Option<Message>, StoreError> {
+        match ledger::decode_message(ledger::slice(self.fetch(place.pack, content).await?, place)) {
+            Ok(message) => Ok(Some(message)),
+            Err(error) => {
+                self.decide(|ledger, now| {
+                    ledger.on_id(position.queue, now, |queue, cx| {
+                        tracing::error!("dropped a message of queue {}: {error}", queue.definition().name);
+                        queue.remove(cx, position.seq, &Ending::Damaged);
+                    })
+                })?;
+                Ok(None)
+            }
+        }
+    }
+
+    pub(super) async fn fetch<'a>(&self, pack: PackId, content: &'a Content) -> Result<&'a Bytes, StoreError> {
+        let fetch = async || {
+            self.lease()?.read(pack).await?.ok_or_else(|| StoreError::Damaged(format!("pack {pack} is missing")))
+        };
+        match content.get() {
+            Some(bytes) => Ok(bytes),
+            None => Box::pin(content.get_or_try_init(fetch)).await,
+        }
+    }
+
+    /// Oldest first. A damaged part is left out: it must not keep its message from moving.
+    pub async fn story(&self, position: Position) -> Result<Vec<Event>, StoreError> {
+        let records = self.lease()?.scan(ledger::story_keys(position), usize::MAX).await?;
+        let mut parts =
+            Vec::from_iter(records.iter().filter_map(|(_, record)| ledger::decode_json::<Vec<Event>>(record).ok()));
+        parts.sort_by_key(|part| match part.first() {
+            Some(Event { what: What::Failed { number, .. }, .. }) => *number,
+            _ => 0,
+        });
+        Ok(parts.concat())
+    }
+
+    /// From which queue a message left, when and how, if one of these notes says so.
+    pub async fn ending(&self, seq: Seq, notes: &[Key]) -> Result<Option<(QueueName, Timestamp, Ending)>, StoreError> {
+        for &key in notes {
+            for (_, record) in self.lease()?.scan(key..key + 1, 1).await? {
+                let note: Note = ledger::decode_json(&record)?;
+                if let Some(ending) = note.ending_of(seq).cloned() {
+                    return Ok(Some((note.queue, note.at, ending)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn lease(&self) -> Result<Arc<dyn Lease>, StoreError> {
+        self.state.lock().as_ref().map(|open| open.lease.clone()).map_err(Clone::clone)
+    }
+}

@@ -1,0 +1,212 @@
+//! Turns a failed invocation into each message's own account of it: the error, the log lines about the message, and
+//! whether the failure was its own or only its batch's.
+//!
+//! A line names a message if it has the message's id, or its whole body.
+
+use std::collections::HashMap;
+
+use queue::{
+    Message,
+    history::{Failure, FailureKind, Invocation, LogLine, Role},
+};
+use uuid::Uuid;
+
+use super::verdict::Verdict;
+use crate::Finished;
+
+/// Every failed message stores its own copy, so a large batch's messages each get less.
+const BATCH_BYTES: usize = 256 << 10;
+const MESSAGE_BYTES: std::ops::RangeInclusive<usize> = 768..=8192;
+const ERROR_TYPE_BYTES: usize = 128;
+/// Bodies are looked for only in batches this small, and only if they are long enough to mean something.
+const BODY_SEARCH_BATCH: usize = 100;
+const BODY_SEARCH_BYTES: std::ops::RangeInclusive<usize> = 8..=4096;
+/// How far after a line that names a message its traceback may go on.
+const TRACEBACK_LINES: usize = 100;
+
+pub struct Blame<'a> {
+    function: &'a str,
+    finished: &'a Finished,
+    batch: &'a [&'a Message],
+    /// For each line, the messages that it names, by their index in the batch.
+    named: Vec<Vec<usize>>,
+    /// For each message, the lines that name it.
+    lines_of: Vec<Vec<usize>>,
+    /// The whole batch's error, unless messages were listed one by one.
+    shared: Option<Failure>,
+    culprit: Option<usize>,
+}
+
+impl<'a> Blame<'a> {
+    pub fn new(function: &'a str, finished: &'a Finished, verdict: &Verdict, batch: &'a [&'a Message]) -> Self {
+        let by_id: HashMap<Uuid, usize> = batch.iter().enumerate().map(|(at, message)| (message.id, at)).collect();
+        let names = |text: &str| {
+            let words = text.split(|c: char| !c.is_ascii_hexdigit() && c != '-').filter(|word| word.len() >= 36);
+            let by_id = words.filter_map(|word| by_id.get(&word.trim_matches('-').parse().ok()?).copied());
+            let has_body =
+                |&at: &usize| BODY_SEARCH_BYTES.contains(&batch[at].body.len()) && has_whole(text, &batch[at].body);
+            let mut named = Vec::from_iter(
+                by_id.chain((0..batch.len()).filter(|_| batch.len() <= BODY_SEARCH_BATCH).filter(has_body)),
+            );
+            named.sort_unstable();
+            named.dedup();
+            named
+        };
+        let named = Vec::from_iter(finished.log.iter().map(|line| names(line)));
+        let mut lines_of = vec![Vec::new(); batch.len()];
+        named.iter().enumerate().for_each(|(line, named)| named.iter().for_each(|&at| lines_of[at].push(line)));
+
+        let shared = match verdict {
+            Verdict::BadReport(why) => {
+                Some(Failure { message: (*why).into(), ..Failure::plain(FailureKind::BadReport) })
+            }
+            _ => finished.outcome.failure(),
+        };
+        // The error names it. Or the handler logs each message as it takes it, and got no further than this one; the
+        // batch's last proves nothing, since the handler may have failed after its loop.
+        let in_error = shared.as_ref().map(|failure| names(&failure.message)).unwrap_or_default();
+        let stopped_at =
+            named.iter().rfind(|named| !named.is_empty()).filter(|last| last[0] + 1 < batch.len() || last.len() > 1);
+        let clue = Some(&in_error).filter(|named| !named.is_empty()).or(stopped_at);
+        let culprit =
+            clue.filter(|named| named.len() == 1 && !matches!(verdict, Verdict::BadReport(_))).map(|named| named[0]);
+        Self { function, finished, batch, named, lines_of, shared, culprit }
+    }
+
+    /// For the message at this index of the batch.
+    pub fn failure(&self, at: usize) -> Failure {
+        let own_lines = self.lines_about(at);
+        let mut failure = self.shared.clone().unwrap_or_else(|| self.reported(&own_lines));
+        let role = match self.culprit {
+            _ if self.shared.is_none() || self.batch.len() == 1 => Role::Own,
+            Some(culprit) if culprit == at => Role::Own,
+            Some(culprit) => Role::Bystander(self.batch[culprit].id),
+            None => Role::Unknown,
+        };
+
+        let budget = (BATCH_BYTES / self.batch.len()).clamp(*MESSAGE_BYTES.start(), *MESSAGE_BYTES.end());
+        failure.error_type = cut(&failure.error_type, ERROR_TYPE_BYTES);
+        failure.message = cut(&failure.message, budget / 8);
+        failure.stack =
+            within(budget * 3 / 8, failure.stack.iter().rev().enumerate()).into_iter().rev().map(|it| it.1).collect();
+        // Its own lines first, then the others from the end, where an error would be. Each part is shown in order.
+        let log = &self.finished.log;
+        let others = (0..log.len()).rev().filter(|line| own_lines.binary_search(line).is_err());
+        let mut kept = within(budget / 2, own_lines.iter().copied().chain(others).map(|line| (line, &log[line])));
+        kept.sort_by_key(|(line, _)| (own_lines.binary_search(line).is_err(), *line));
+        let lines = Vec::from_iter(
+            kept.into_iter().map(|(line, text)| LogLine { text, about_it: own_lines.binary_search(&line).is_ok() }),
+        );
+        let (function, request_id, lines_left_out) = (self.function.into(), self.finished.id, log.len() - lines.len());
+        failure.invocation =
+            Some(Invocation { function, request_id, batch_size: self.batch.len(), role, log: lines, lines_left_out });
+        failure
+    }
+
+    /// The lines that name it, each with the traceback that follows it.
+    fn lines_about(&self, at: usize) -> Vec<usize> {
+        let (log, mut lines) = (&self.finished.log, Vec::new());
+        for &first in &self.lines_of[at] {
+            lines.push(first);
+            let following =
+                (first + 1..log.len()).take(TRACEBACK_LINES).take_while(|&line| self.named[line].is_empty());
+            lines.extend(
+                following.take_while(|&line| {
+                    self.named[first].len() == 1 && continues_traceback(&log[line - 1], &log[line])
+                }),
+            );
+        }
+        lines
+    }
+
+    /// A listed message has no error but what the handler has logged about it.
+    fn reported(&self, own_lines: &[usize]) -> Failure {
+        let alone = own_lines.iter().filter(|&&line| self.named[line].len() <= 1);
+        let lines = Vec::from_iter(alone.flat_map(|&line| self.finished.log[line].split('\r')));
+        let (error_type, message) = lines
+            .iter()
+            .rev()
+            .filter(|line| !line.starts_with(' '))
+            .find_map(|line| error_in(line))
+            .unwrap_or_default();
+        let stack = lines.iter().filter(|line| line.starts_with("  ")).map(|line| (*line).into()).collect();
+        Failure {
+            error_type: error_type.into(),
+            message: message.into(),
+            stack,
+            ..Failure::plain(FailureKind::Reported)
+        }
+    }
+}
+
+/// Whether `body` stands in `text` as more than the start or end of a longer word.
+fn has_whole(text: &str, body: &str) -> bool {
+    text.match_indices(body).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric) && !text[at + body.len()..].starts_with(char::is_alphanumeric)
+    })
+}
+
+/// Python's tracebacks are a heading, indented lines, and the error.
+fn continues_traceback(previous: &str, line: &str) -> bool {
+    let joins_two = line.starts_with("During handling of") || line.starts_with("The above exception");
+    line.is_empty()
+        || joins_two
+        || line.starts_with("Traceback (")
+        || line.starts_with("  ")
+        || previous.starts_with("  ")
+}
+
+/// The type and message in a line such as `order 7 failed: KeyError: 'price'` or `… ValueError('no price')`.
+fn error_in(line: &str) -> Option<(&str, &str)> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.';
+    let ends = ["Error", "Exception"]
+        .into_iter()
+        .flat_map(|suffix| line.match_indices(suffix))
+        .map(|(at, suffix)| at + suffix.len());
+    let found = ends.filter(|&end| line[end..].starts_with([':', '(']) || end == line.len()).min();
+    // The last line of a traceback has the type first, whatever that is called.
+    let bare =
+        line.find(": ").filter(|&end| line[..end].chars().all(in_name) && line[..end].contains(char::is_uppercase));
+    let end = found.or(bare)?;
+    let start = line[..end].trim_end_matches(in_name).len();
+    let message = match line[end..].strip_prefix('(') {
+        Some(arguments) => arguments.rsplit_once(')').map_or(arguments, |(inside, _)| inside),
+        None => line[end..].trim_start_matches(':').trim(),
+    };
+    Some((&line[start..end], message))
+}
+
+fn cut(text: &str, bytes: usize) -> String {
+    if text.len() > bytes { format!("{}…", &text[..text.floor_char_boundary(bytes)]) } else { text.into() }
+}
+
+/// As many of the first lines as fit, none taking more than half.
+fn within<'a>(bytes: usize, lines: impl Iterator<Item = (usize, &'a String)>) -> Vec<(usize, String)> {
+    const OVERHEAD_BYTES: usize = 16;
+    let fit = |left: &mut usize, (key, line): (usize, &String)| {
+        let line = cut(line, bytes / 2);
+        *left = left.checked_sub(line.len() + OVERHEAD_BYTES)?;
+        Some((key, line))
+    };
+    lines.scan(bytes, fit).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::error_in;
+
+    #[test]
+    fn an_error_is_found_in_the_ways_that_handlers_log_it() {
+        for (line, error) in [
+            ("KeyError: 'price'", Some(("KeyError", "'price'"))),
+            ("order 7 failed: decimal.ConversionError: bad sum", Some(("decimal.ConversionError", "bad sum"))),
+            ("2026-01-01T00:00:00.000Z\tid\tERROR\tm-1 Error: no stock", Some(("Error", "no stock"))),
+            ("failed with ValueError('no (price)')", Some(("ValueError", "'no (price)'"))),
+            ("app.OutOfStock: 品切れ", Some(("app.OutOfStock", "品切れ"))),
+            ("注文ValueError", Some(("ValueError", ""))),
+            ("handling: order 7", None),
+        ] {
+            assert_eq!(error_in(line), error, "{line}");
+        }
+    }
+}

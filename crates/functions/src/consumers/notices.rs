@@ -1,0 +1,133 @@
+//! Tells a function's destinations, and its dead-letter queue, how an asynchronous call ended.
+
+use queue::{Draft, RawAttribute, Refusal};
+use serde::Serialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{inbox::Call, insist};
+use crate::{
+    Functions, Outcome,
+    definitions::{Destination, InvokeConfig, LATEST, Target},
+};
+
+const MAX_ERROR_MESSAGE_BYTES: usize = 1024;
+
+pub(super) struct Ending {
+    pub condition: &'static str,
+    pub attempts: u32,
+    pub outcome: Option<Outcome>,
+}
+
+/// The payloads are raw, so that large numbers stay exact.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Record<'a> {
+    version: &'a str,
+    timestamp: String,
+    request_context: Value,
+    request_payload: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_context: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_payload: Option<Box<RawValue>>,
+}
+
+impl Functions {
+    pub(super) async fn announce(
+        &self,
+        call: &Call,
+        ending: &Ending,
+        config: &InvokeConfig,
+        trace_header: Option<String>,
+    ) -> broker::Result<()> {
+        let (target, succeeded) = (&call.target, ending.condition == "Success");
+        let destination = if succeeded { &config.on_success } else { &config.on_failure };
+        let dead_letters = target.version.config.dead_letters.as_ref().filter(|_| !succeeded);
+        let notices = [
+            destination.as_ref().map(|to| (to, self.records(call, ending))),
+            dead_letters.map(|to| (to, dead_letters_of(call, ending))),
+        ];
+        for (to, forms) in notices.into_iter().flatten() {
+            // The first form that is small enough.
+            let mut outcome = Ok(());
+            for draft in forms {
+                let draft = Draft { ambient_trace_header: trace_header.clone(), ..draft };
+                outcome = insist(|| self.deliver(target, to, draft.clone())).await;
+                if !matches!(outcome, Err(broker::Error::Refused(Refusal::TooLarge(_)))) {
+                    break;
+                }
+            }
+            match outcome {
+                Ok(()) | Err(broker::Error::Unavailable(_)) => outcome?,
+                Err(error) => {
+                    let (id, arn) = (call.envelope.request_id, to.arn(&self.node.account));
+                    tracing::error!("cannot tell {arn} of call {id} of function {}: {error}", target.name);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn deliver(&self, from: &Target, to: &Destination, draft: Draft) -> broker::Result<()> {
+        match to {
+            Destination::Queue(queue) => self.broker.send(&from.caller(), queue, draft).await.map(drop),
+            Destination::Function(name) => {
+                from.caller().authorize("lambda:InvokeFunction", name)?;
+                let target = self.resolve(name).map_err(|error| Refusal::invalid(error.to_string()))?;
+                self.enqueue(&target, cluster::new_id(), draft.body.into(), draft.ambient_trace_header).await
+            }
+        }
+    }
+
+    /// What a destination is told: in full, without the response, and without the request too.
+    fn records(&self, Call { envelope, event, target, .. }: &Call, ending: &Ending) -> Vec<Draft> {
+        let arn = target.name.with(Some(target.name.qualifier.as_deref().unwrap_or(LATEST))).arn(&self.node.account);
+        let response_context = ending.outcome.as_ref().map(|outcome| match outcome {
+            Outcome::Returned(_) => json!({ "statusCode": 200, "executedVersion": target.label }),
+            Outcome::Failed(_) => {
+                json!({ "statusCode": 200, "executedVersion": target.label, "functionError": "Unhandled" })
+            }
+        });
+        let raw = |outcome: &Outcome| {
+            serde_json::from_slice(outcome.payload()).or_else(|_| serde_json::value::to_raw_value(&outcome.json())).ok()
+        };
+        let Ending { condition, attempts, outcome } = ending;
+        let mut record = Record {
+            version: "1.0",
+            timestamp: format!("{:.3}", self.node.clock.now().calendar()),
+            request_context: json!({ "requestId": envelope.request_id, "functionArn": arn, "condition": condition, "approximateInvokeCount": attempts }),
+            request_payload: serde_json::from_slice(event).ok(),
+            response_context,
+            response_payload: outcome.as_ref().and_then(raw),
+        };
+        let draft = |record: &Record| sendable(&serde_json::to_string(record).expect("a record is plain data"));
+        let full = draft(&record);
+        record.response_payload = None;
+        let shorter = draft(&record);
+        record.request_payload = None;
+        vec![full, shorter, draft(&record)]
+    }
+}
+
+/// What the function's `DeadLetterConfig` gets: the event with the reason in attributes, or else the event alone.
+fn dead_letters_of(call: &Call, ending: &Ending) -> Vec<Draft> {
+    let reason = ending
+        .outcome
+        .as_ref()
+        .and_then(Outcome::failure)
+        .map(|failure| failure.message)
+        .filter(|text| !text.is_empty());
+    let reason = reason.as_deref().unwrap_or(ending.condition).replace(queue::is_forbidden, "\u{fffd}");
+    let attributes = vec![
+        RawAttribute::text("RequestID", "String", call.envelope.request_id),
+        RawAttribute::text("ErrorCode", "Number", if ending.outcome.is_some() { "200" } else { "429" }),
+        RawAttribute::text("ErrorMessage", "String", &reason[..reason.floor_char_boundary(MAX_ERROR_MESSAGE_BYTES)]),
+    ];
+    let bare = sendable(&String::from_utf8_lossy(&call.event));
+    vec![Draft { attributes, ..bare.clone() }, bare]
+}
+
+/// The same JSON, with escapes for the two characters that it may hold and a message may not.
+fn sendable(json: &str) -> Draft {
+    Draft::text(json.replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff"))
+}

@@ -1,0 +1,241 @@
+//! Why one attempt failed, and the cause under which like failures are grouped.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use siphasher::sip::SipHasher13;
+use uuid::Uuid;
+
+const MAX_REASON_BYTES: usize = 1024;
+const MAX_LABEL_CHARS: usize = 160;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub error_type: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invocation: Option<Invocation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    Exception,
+    /// Listed in `batchItemFailures`.
+    Reported,
+    BadReport,
+    Timeout,
+    Crash,
+    /// Stopped by the loop guard.
+    NotInvoked,
+    VisibilityRanOut,
+    Released,
+    /// A consumer's `x-yukue-failure-reason`.
+    ConsumerReason,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invocation {
+    pub function: String,
+    pub request_id: Uuid,
+    pub batch_size: usize,
+    pub role: Role,
+    /// The lines that name the message come first.
+    pub log: Vec<LogLine>,
+    pub lines_left_out: usize,
+}
+
+/// A message's part in a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// It was alone, was listed, or is what the error points to.
+    Own,
+    /// Its whole batch failed, and nothing says on which message.
+    Unknown,
+    /// Its whole batch failed, and the error or the log points to this other message.
+    Bystander(Uuid),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogLine {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub about_it: bool,
+}
+
+/// A hash of a cause's label. Stored with messages, so the hash and the labels are part of the format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct CauseId(u32);
+
+/// What a queue keeps in memory of a message's telling failure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    id: u32,
+    pub with_its_batch: bool,
+}
+
+impl Cause {
+    pub fn id(self) -> CauseId {
+        CauseId(self.id)
+    }
+}
+
+impl CauseId {
+    /// For the messages that have no recorded failure.
+    pub const NONE: Self = Self(0);
+}
+
+impl fmt::Display for CauseId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:08x}", self.0)
+    }
+}
+
+impl FromStr for CauseId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        u32::from_str_radix(text, 16)
+            .ok()
+            .filter(|_| text.len() == 8)
+            .map(Self)
+            .ok_or("a cause's id is 8 hexadecimal digits")
+    }
+}
+
+impl From<CauseId> for String {
+    fn from(id: CauseId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for CauseId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl Failure {
+    pub fn plain(kind: FailureKind) -> Self {
+        Self { kind, error_type: String::new(), message: String::new(), stack: Vec::new(), invocation: None }
+    }
+
+    pub fn consumer_reason(reason: &str) -> Self {
+        Self {
+            message: reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into(),
+            ..Self::plain(FailureKind::ConsumerReason)
+        }
+    }
+
+    pub fn says_why(&self) -> bool {
+        !matches!(self.kind, FailureKind::VisibilityRanOut | FailureKind::Released)
+    }
+
+    pub fn role(&self) -> Role {
+        self.invocation.as_ref().map_or(Role::Own, |invocation| invocation.role)
+    }
+
+    pub fn what_happened(&self) -> String {
+        let function = self.invocation.as_ref().map_or("", |invocation| &invocation.function);
+        match self.kind {
+            FailureKind::Exception => format!("function {function} threw an exception"),
+            FailureKind::Reported => format!("function {function} listed it in batchItemFailures"),
+            FailureKind::BadReport => format!("function {function} returned a report that cannot be used"),
+            FailureKind::Timeout => format!("function {function} timed out"),
+            FailureKind::Crash => format!("function {function} crashed or could not start"),
+            FailureKind::NotInvoked => format!("function {function} was not invoked"),
+            FailureKind::VisibilityRanOut => "its visibility timeout ran out before it was deleted".into(),
+            FailureKind::Released => "its consumer released it".into(),
+            FailureKind::ConsumerReason => "its consumer gave it back with a reason".into(),
+        }
+    }
+
+    /// The error as its language would print it. Empty if none is known.
+    pub fn error(&self) -> String {
+        let parts = [&self.error_type, &self.message].into_iter().filter(|part| !part.is_empty());
+        Vec::from_iter(parts.map(String::as_str)).join(": ")
+    }
+
+    /// What being part of a batch had to do with it, if anything.
+    pub fn about_the_batch(&self) -> Option<String> {
+        let Invocation { batch_size, role, .. } = self.invocation.as_ref().filter(|it| it.batch_size > 1)?;
+        match role {
+            Role::Own if self.kind == FailureKind::Reported => None,
+            Role::Own => Some(format!(
+                "The error or the log points to this message. Its whole batch of {batch_size} failed with it."
+            )),
+            Role::Unknown => {
+                Some(format!("It failed along with its whole batch of {batch_size}, and may itself be fine."))
+            }
+            Role::Bystander(other) => Some(format!(
+                "It only failed along with its batch of {batch_size}: the error or the log points to {other}."
+            )),
+        }
+    }
+
+    /// The same for failures that differ only in a number or an id.
+    pub fn label(&self) -> String {
+        match (self.kind, self.error()) {
+            (FailureKind::Timeout, _) => "The function timed out".into(),
+            (FailureKind::VisibilityRanOut, _) => "The visibility timeout ran out".into(),
+            (FailureKind::Released, _) => "Released by its consumer".into(),
+            (_, error) if error.is_empty() => "Listed in batchItemFailures, with no error in the log".into(),
+            _ => Self {
+                message: generalized(self.message.lines().next().unwrap_or_default()),
+                error_type: self.error_type.clone(),
+                ..Self::plain(self.kind)
+            }
+            .error(),
+        }
+    }
+
+    pub(crate) fn cause(&self, before: Option<Cause>) -> Cause {
+        let id = (SipHasher13::new().hash(self.label().as_bytes()) as u32).max(1);
+        match before {
+            Some(before) if !self.says_why() => before,
+            _ => Cause { id, with_its_batch: self.role() != Role::Own },
+        }
+    }
+}
+
+/// Replaces each word that has a digit in it. A three-digit number after `HTTP`, `status` or `code` tells causes apart.
+fn generalized(text: &str) -> String {
+    let (mut label, mut previous) = (String::new(), "");
+    let in_word = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
+    for piece in text.split_inclusive(|c| !in_word(c)) {
+        let word = piece.trim_end_matches(|c| !in_word(c)).trim_end_matches('.');
+        let is_status = word.len() <= 3
+            && ["http", "status", "code", "error", "errno"].iter().any(|it| previous.eq_ignore_ascii_case(it));
+        let varies = word.contains(|c: char| c.is_ascii_digit() || c == '@') && !is_status;
+        label.extend([if varies { "…" } else { word }, &piece[word.len()..]]);
+        previous = if word.is_empty() { previous } else { word };
+    }
+    label.chars().take(MAX_LABEL_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::generalized;
+
+    #[test]
+    fn labels_drop_what_varies_from_message_to_message() {
+        for (text, label) in [
+            ("order 17 has no price.", "order … has no price."),
+            ("no user 'ann@example.org' (id=7f3a-11)", "no user '…' (id=…)"),
+            ("HTTP 503 after 2.5s", "HTTP 503 after …"),
+            ("注文17は在庫切れ 🙁", "注文…は在庫切れ 🙁"),
+            ("'price'", "'price'"),
+        ] {
+            assert_eq!(generalized(text), label);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! A message's story. Nothing is recorded until an attempt fails or the message ends in an unusual way.
+//!
+//! These types are stored as JSON, and are also what `yukue trace --json` prints.
+
+mod failure;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{QueueId, QueueName, Timestamp};
+pub use failure::{Cause, CauseId, Failure, FailureKind, Invocation, LogLine, Role};
+
+/// A story that a move carries keeps its first events and its last.
+const CARRIED_EVENTS: usize = 40;
+const CARRIED_FIRST: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub what: What,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum What {
+    Sent {
+        queue: QueueName,
+    },
+    /// `number` counts within one stay in one queue.
+    Failed {
+        number: u32,
+        received_at: Timestamp,
+        failure: Box<Failure>,
+    },
+    DeadLettered {
+        from: QueueName,
+        to: QueueName,
+        attempts: u32,
+    },
+    Redriven {
+        from: QueueName,
+        to: QueueName,
+        by: String,
+        old_id: Uuid,
+        new_id: Uuid,
+        edited: bool,
+    },
+}
+
+/// How a message left a queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "how", rename_all = "snake_case")]
+pub enum Ending {
+    /// Only recorded for a message that has a story. For any other it is inferred, and `by` is unknown.
+    Deleted {
+        by: Option<String>,
+    },
+    DeletedThoughReported {
+        function: String,
+    },
+    Filtered {
+        function: String,
+    },
+    Expired,
+    Purged {
+        by: String,
+    },
+    QueueDeleted {
+        by: String,
+    },
+    Damaged,
+    /// `trail` is the target's id, and what to add to the message's number there. A run of moves shares one.
+    Moved {
+        to: QueueName,
+        trail: Option<(QueueId, i64)>,
+    },
+}
+
+impl Event {
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.what {
+            What::Failed { failure, .. } => Some(failure),
+            _ => None,
+        }
+    }
+}
+
+/// The failure that a message is filed under: its last, unless that says less than an earlier one.
+pub fn telling_failure(story: &[Event]) -> Option<&Failure> {
+    let failures = || story.iter().filter_map(Event::failure);
+    failures().rfind(|failure| failure.says_why()).or_else(|| failures().next())
+}
+
+/// Whether every attempt that says why it failed did so with a whole batch, and none points to this message.
+pub fn only_failed_with_its_batch(story: &[Event]) -> bool {
+    let mut telling = story.iter().filter_map(Event::failure).filter(|failure| failure.says_why()).peekable();
+    telling.peek().is_some() && telling.all(|failure| failure.role() != Role::Own)
+}
+
+pub(crate) fn carried(mut story: Vec<Event>, arrival: Event) -> Vec<Event> {
+    story.push(arrival);
+    if story.len() > CARRIED_EVENTS {
+        story.drain(CARRIED_FIRST..CARRIED_FIRST + story.len() - CARRIED_EVENTS);
+    }
+    story
+}
+
+/// `count` and the noun, in the plural if need be.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// With commas between the thousands.
+pub fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+}
+
+impl fmt::Display for What {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sent { queue } => write!(formatter, "Sent to {}", queue.name()),
+            Self::Failed { number, failure, .. } => write!(formatter, "Attempt {number}: {}", failure.what_happened()),
+            Self::DeadLettered { to, attempts, .. } => {
+                write!(
+                    formatter,
+                    "Moved to the dead-letter queue {} after {}",
+                    to.name(),
+                    counted(*attempts, "attempt")
+                )
+            }
+            Self::Redriven { to, by, new_id, edited, .. } => {
+                let edit = if *edited { ", with its body edited," } else { "" };
+                write!(formatter, "Redriven to {} by {by}{edit} under the new id {new_id}", to.name())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Deleted { by: Some(by) } => write!(formatter, "Deleted by {by}"),
+            Self::Deleted { by: None } => write!(formatter, "Deleted by its consumer, with no failed attempt"),
+            Self::DeletedThoughReported { function } => write!(
+                formatter,
+                "Deleted although function {function} reported it as failed, because the mapping lacks ReportBatchItemFailures"
+            ),
+            Self::Filtered { function } => {
+                write!(
+                    formatter,
+                    "Filtered out: it matched no filter of the mapping to function {function}, which deleted it"
+                )
+            }
+            Self::Expired => write!(formatter, "Expired: it was older than the queue's retention period"),
+            Self::Purged { by } => write!(formatter, "Purged by {by}"),
+            Self::QueueDeleted { by } => write!(formatter, "Lost with its queue, which was deleted by {by}"),
+            Self::Damaged => write!(formatter, "Dropped, because its stored copy failed its checksum"),
+            Self::Moved { to, .. } => write!(formatter, "Moved to {}, where its trail has been lost", to.name()),
+        }
+    }
+}
