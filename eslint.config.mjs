@@ -2,7 +2,8 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["target", ".venv", "**/yukue-data"] },
+  { ignores: ["target", "**/.venv", "**/yukue-data"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { ignores: ["crates/console/assets/console.mjs"], languageOptions: { globals: globals.node } },
+  { files: ["crates/console/assets/console.mjs"], languageOptions: { globals: globals.browser } },
 ];

@@ -2,50 +2,78 @@
 
 mod client;
 mod commands;
+mod message_file;
 mod site;
 mod terminal;
 
 use std::{io, process::ExitCode};
 
-use clap::Parser;
-use commands::{env, logs, serve};
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use commands::{console, doctor, env, logs, peek, queues, redrive, send, serve, trace};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Amazon SQS with Lambda behind it, in one binary that you run yourself.
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "yukue", version)]
 enum Command {
     /// Run the server.
     Serve(serve::Options),
     /// Print the shell lines that point AWS clients at the server: eval "$(yukue env)"
     Env(env::Options),
+    /// Print the console's address, as a link that signs you in.
+    Console(console::Options),
+    /// List the queues of every region.
+    Queues(queues::Options),
+    /// Send a message, or a file of them.
+    Send(send::Options),
+    /// Look through a queue without receiving, group its failures, or export it.
+    Peek(peek::Options),
+    /// Tell one message's story: where it is, and why.
+    Trace(trace::Options),
+    /// Move dead letters back to their queues.
+    Redrive(redrive::Options),
+    /// Find settings that lose or repeat messages. Fails if one is serious.
+    Doctor(doctor::Options),
     /// Print what a function has logged.
     Logs(logs::Options),
+    /// Print a shell's completion script.
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(options) => serve::run(options),
         Command::Env(options) => env::run(options),
+        Command::Console(options) => as_client(console::run(options)),
+        Command::Queues(options) => as_client(queues::run(options)),
+        Command::Send(options) => as_client(send::run(options)),
+        Command::Peek(options) => as_client(peek::run(options)),
+        Command::Trace(options) => as_client(trace::run(options)),
+        Command::Redrive(options) => as_client(redrive::run(options)),
+        Command::Doctor(options) => as_client(doctor::run(options)),
         Command::Logs(options) => as_client(logs::run(options)),
+        Command::Completions { shell } => complete(shell),
     };
+    // As in `yukue logs f | head`.
+    let reader_has_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        // As in `yukue logs f | head`.
-        Err(error)
-            if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            eprintln!("yukue: {error:#}");
+        Err(error) if !error.downcast_ref().is_some_and(reader_has_left) => {
+            eprintln!("yukue: {}", terminal::printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
+        _ => ExitCode::SUCCESS,
     }
 }
 
-fn as_client(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn as_client(command: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+fn complete(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "yukue", &mut script);
+    Ok(io::Write::write_all(&mut io::stdout(), &script)?)
 }

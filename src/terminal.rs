@@ -1,5 +1,22 @@
 //! Printing what users and their handlers wrote.
 
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    time::Duration,
+};
+
+use clap::builder::styling::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use queue::Timestamp;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+
 /// The text with its control characters spelled out, so that it can't move the cursor or command the terminal.
 pub fn printable(text: &str) -> String {
     let is_bidi = |character| matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -9,4 +26,53 @@ pub fn printable(text: &str) -> String {
         _ => character.into(),
     };
     text.chars().map(spell).collect()
+}
+
+/// One line of at most `chars` characters, for a table's cell.
+pub fn cell(text: &str, chars: usize) -> String {
+    let mut line =
+        String::from_iter(text.chars().take(chars).map(|c| if matches!(c, '\t' | '\n' | '\r') { ' ' } else { c }));
+    line.extend(text.chars().nth(chars).map(|_| '…'));
+    printable(&line)
+}
+
+/// Prints a line. Its styles show only on a terminal.
+pub fn say(line: impl Display) -> io::Result<()> {
+    writeln!(anstream::stdout(), "{line}")
+}
+
+pub fn say_json(value: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::json!(value))
+}
+
+pub fn styled(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// `heading` and each row have their cells apart by tabs.
+pub fn table(heading: &str, rows: impl IntoIterator<Item = String>) -> io::Result<()> {
+    let mut table = TabWriter::new(anstream::stdout()).ansi(true);
+    writeln!(table, "{}", styled(DIM, heading))?;
+    rows.into_iter().try_for_each(|row| writeln!(table, "{row}"))?;
+    table.flush()
+}
+
+/// Draws on standard error, and only if that is a terminal.
+pub fn progress(doing: &'static str, total: Option<usize>) -> ProgressBar {
+    let layout = if total.is_some() {
+        "{msg} {bar:30} {human_pos}/{human_len}, {eta} left"
+    } else {
+        "{spinner} {msg} {human_pos}"
+    };
+    let style = ProgressStyle::with_template(layout).expect("the layouts are valid");
+    let bar = ProgressBar::new(total.unwrap_or(0) as u64)
+        .with_style(style)
+        .with_message(doing)
+        .with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar
+}
+
+pub fn now() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_millisecond() as u64)
 }

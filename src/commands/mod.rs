@@ -1,3 +1,10 @@
+pub mod console;
+pub mod doctor;
 pub mod env;
 pub mod logs;
+pub mod peek;
+pub mod queues;
+pub mod redrive;
+pub mod send;
 pub mod serve;
+pub mod trace;

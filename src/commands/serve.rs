@@ -111,6 +111,7 @@ async fn serve(options: Options) -> Result<()> {
         access,
         broker: broker.clone(),
         functions: functions.clone(),
+        console: Box::new(console::Console),
         address,
         public_url,
         region,
@@ -164,16 +165,22 @@ fn greet(address: SocketAddr, data_dir: &Path, mode: Mode) -> Result<()> {
             "anyone who can reach this address (--dev); changing functions needs the root key"
         }
     };
+    let console = if mode == Mode::Closed {
+        "`yukue console` prints a link that signs you in".into()
+    } else {
+        format!("{}/", local_url(address))
+    };
     let data_dir = data_dir.canonicalize()?;
     let (program, data_dir) = (std::env::args_os().next().unwrap_or_default(), data_dir.to_string_lossy());
     let command = shlex::try_join([&program.to_string_lossy(), "env", "--data-dir", &data_dir])?;
     let greeting = format!(
         "yukue is listening on http://{address}\n  \
            data:    {data_dir}\n  \
-           access:  {access}\n\n\
+           access:  {access}\n  \
+           console: {console}\n\n\
          Try, in another terminal:\n  \
            eval \"$({command})\"\n  \
-           aws sqs create-queue --queue-name hello\n"
+           aws --endpoint-url \"$AWS_ENDPOINT_URL\" sqs create-queue --queue-name hello\n"
     );
     // Nobody may be reading, which is no reason not to serve.
     let _ = std::io::stdout().write_all(greeting.as_bytes());

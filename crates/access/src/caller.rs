@@ -56,6 +56,10 @@ impl Caller {
         }
     }
 
+    pub fn is_root(&self) -> bool {
+        self.principal == Principal::Root
+    }
+
     /// As a message's story tells it.
     pub fn name(&self) -> String {
         match &self.principal {

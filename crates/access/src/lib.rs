@@ -5,6 +5,7 @@
 
 mod caller;
 mod credentials;
+mod pass;
 mod session;
 pub mod sigv4;
 
@@ -15,6 +16,8 @@ use parking_lot::RwLock;
 
 pub use caller::{Caller, Denied, Principal};
 pub use credentials::Credentials;
+pub use pass::Pass;
+use pass::Passes;
 use session::Sessions;
 use sigv4::{Claim, SigningKey};
 
@@ -52,13 +55,15 @@ pub struct Access {
     mode: Mode,
     root: Credentials,
     sessions: Sessions,
+    passes: Passes,
     /// By the `Credential` of a request that was signed with it. Deriving one takes four HMACs.
     signing_keys: RwLock<HashMap<String, SigningKey>>,
 }
 
 impl Access {
     pub fn new(mode: Mode, root: Credentials, session_secret: [u8; 32]) -> Self {
-        Self { mode, root, sessions: Sessions::new(session_secret), signing_keys: RwLock::default() }
+        let passes = Passes::new(&session_secret, &root.secret);
+        Self { mode, root, passes, sessions: Sessions::new(session_secret), signing_keys: RwLock::default() }
     }
 
     pub fn mode(&self) -> Mode {

@@ -8,6 +8,7 @@
 mod door;
 mod lambda;
 mod logs;
+pub mod own;
 mod protocol;
 mod sqs;
 mod sts;
@@ -18,16 +19,25 @@ use access::Access;
 use broker::Broker;
 use cluster::Node;
 use functions::Functions;
+use hyper::{Request, body::Incoming};
 
-pub use door::{PublicUrl, serve};
+pub use door::{CONSOLE_PREFIX, PublicUrl, is_cross_site, read_body, serve};
+pub use protocol::{Fault, Reply, respond};
 
 pub struct Api {
     pub node: Arc<Node>,
     pub access: Arc<Access>,
     pub broker: Arc<Broker>,
     pub functions: Arc<Functions>,
+    pub console: Box<dyn Pages>,
     pub address: SocketAddr,
     pub public_url: Option<PublicUrl>,
     /// For requests that name none.
     pub region: String,
+}
+
+/// Answers browsers. It checks its visitors itself, since they bring cookies and not signatures.
+#[async_trait::async_trait]
+pub trait Pages: Send + Sync {
+    async fn answer(&self, api: &Arc<Api>, request: Request<Incoming>) -> Reply;
 }

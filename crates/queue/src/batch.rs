@@ -2,7 +2,7 @@
 
 use crate::{Refusal, limits::is_plain_name};
 
-const MAX_ENTRIES: usize = 10;
+pub const MAX_ENTRIES: usize = 10;
 
 pub fn check_ids(operation: &'static str, ids: &[String]) -> Result<(), Refusal> {
     match ids.len() {

@@ -41,3 +41,10 @@ pub async fn discard(body: Incoming) {
     let mut body = Limited::new(body, DISCARD_BYTES);
     let _ = tokio::time::timeout(DISCARD_FOR, async { while let Some(Ok(_)) = body.frame().await {} }).await;
 }
+
+/// For the console's forms. The error is a sentence.
+pub async fn read_body(mut body: Incoming, bytes: usize) -> Result<Bytes, String> {
+    let outcome = read(&mut body, Limit { bytes, operation: "this" }).await;
+    discard(body).await;
+    outcome.map_err(|fault| fault.message)
+}

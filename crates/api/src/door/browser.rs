@@ -47,12 +47,17 @@ pub fn check(request: &Parts, on_loopback: bool, public: Option<&PublicUrl>) -> 
             "Under --dev the Host header must be a loopback address. To use another name, pass it as --public-url.",
         );
     }
-    let ours = |page: &Authority| host.as_ref() == Some(page) || public.is_some_and(|url| url.authority == *page);
-    if is_cross_site(request, ours) {
-        refuse("Under --dev, requests from other web pages are refused.")
-    } else {
-        Ok(())
+    // Over plain HTTP, to an address that isn't loopback, a browser can send a GET with no sign of the page behind it.
+    // The console changes nothing on a GET, but a Query request does.
+    let is_unmarked = ["origin", "referer", "sec-fetch-site"].iter().all(|name| !request.headers.contains_key(*name));
+    let from_browser = header(request, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"));
+    let acts = matches!(request.method, Method::GET | Method::HEAD)
+        && request.uri.query().is_some()
+        && !super::is_for_console(request);
+    if is_cross_site(request, public) || is_unmarked && from_browser && acts {
+        return refuse("Under --dev, requests from other web pages are refused.");
     }
+    Ok(())
 }
 
 fn is_loopback(authority: &Authority) -> bool {
@@ -62,20 +67,16 @@ fn is_loopback(authority: &Authority) -> bool {
     address.is_ok_and(|address| address.to_canonical().is_loopback()) || top_level.eq_ignore_ascii_case("localhost")
 }
 
-fn is_cross_site(request: &Parts, ours: impl Fn(&Authority) -> bool) -> bool {
+/// Whether a browser says that another site's page made the request.
+pub fn is_cross_site(request: &Parts, public: Option<&PublicUrl>) -> bool {
+    let ours = |page: &Authority| {
+        header(request, "host").is_some_and(|host| page == host) || public.is_some_and(|url| url.authority == *page)
+    };
     let foreign = |name| {
         let page = request.headers.get(name).map(|page| Uri::try_from(page.as_bytes()).ok());
-        page.map(|page| !page.is_some_and(|page| page.scheme().is_some() && page.authority().is_some_and(&ours)))
+        page.is_some_and(|page| !page.is_some_and(|page| page.scheme().is_some() && page.authority().is_some_and(ours)))
     };
-    if foreign("origin") == Some(true) {
-        return true;
-    }
-    match header(request, "sec-fetch-site") {
-        Some(site) => !matches!(site, "same-origin" | "none"),
-        // Over plain HTTP, to an address that isn't loopback, a browser marks a GET with nothing but its own name.
-        None => foreign("referer").unwrap_or_else(|| {
-            let from_browser = header(request, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"));
-            from_browser && matches!(request.method, Method::GET | Method::HEAD) && request.uri.query().is_some()
-        }),
-    }
+    foreign("origin")
+        || header(request, "sec-fetch-site")
+            .map_or_else(|| foreign("referer"), |site| !matches!(site, "same-origin" | "none"))
 }

@@ -18,14 +18,17 @@ use hyper::{
 use uuid::Uuid;
 
 use crate::{
-    Api, lambda, logs,
+    Api, lambda, logs, own,
     protocol::{Fault, Reply, plain},
     sqs, sts,
 };
 pub use body::Limit;
-pub use browser::PublicUrl;
+pub use body::read_body;
+pub use browser::{PublicUrl, is_cross_site};
 pub use connections::serve;
 use route::Service;
+
+pub const CONSOLE_PREFIX: &str = "/_console/";
 
 /// A request whose sender is known.
 pub struct Call<'a> {
@@ -58,19 +61,37 @@ pub fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
     request.headers.get(name)?.to_str().ok()
 }
 
+/// The console's front page is a GET of `/` that is no Query request.
+fn is_for_console(request: &Parts) -> bool {
+    let is_query = || {
+        request.uri.query().is_some_and(|query| query.contains("Action="))
+            || request.headers.contains_key("authorization")
+    };
+    request.uri.path().starts_with(CONSOLE_PREFIX)
+        || request.method == Method::GET && request.uri.path() == "/" && !is_query()
+}
+
+fn check_browser(api: &Api, request: &Parts) -> Result<(), Fault> {
+    match api.access.mode() {
+        Mode::Dev { on_loopback } => browser::check(request, on_loopback, api.public_url.as_ref()),
+        Mode::Closed => Ok(()),
+    }
+}
+
 async fn answer(api: &Arc<Api>, request: Request<Incoming>) -> Reply {
     let (request, mut body) = request.into_parts();
     if request.uri.path() == "/health" && matches!(request.method, Method::GET | Method::HEAD) {
         return plain(StatusCode::OK, "ok\n");
+    }
+    if is_for_console(&request) && check_browser(api, &request).is_ok() {
+        return api.console.answer(api, Request::from_parts(request, body)).await;
     }
     let (id, claim) = (cluster::new_id(), Claim::of(&request));
     let service = Service::of(&request, claim.as_ref().ok());
     let protocol = service.protocol(&request);
 
     let admitted = async {
-        if let Mode::Dev { on_loopback } = api.access.mode() {
-            browser::check(&request, on_loopback, api.public_url.as_ref())?;
-        }
+        check_browser(api, &request)?;
         api.access.screen(&claim)?;
         let body = body::read(&mut body, service.body_limit(&request)).await?;
         let caller = api.access.authenticate(&claim, &request, &body)?;
@@ -99,6 +120,7 @@ async fn dispatch(service: Service<'_>, call: Call<'_>) -> Result<Reply, Fault> 
         Service::Sqs => sqs::answer(&call).await,
         Service::Lambda => Box::pin(lambda::answer(&call)).await,
         Service::Logs => Box::pin(logs::answer(&call)).await,
+        Service::Own => Box::pin(own::answer(&call)).await,
         Service::Sts => sts::answer(&call),
         Service::Unnamed if sts::recognizes(&call) => sts::answer(&call),
         Service::Unnamed => sqs::answer(&call).await,

@@ -4,7 +4,7 @@ use access::sigv4::Claim;
 use hyper::http::request::Parts;
 
 use super::{body::Limit, header};
-use crate::{lambda, logs, protocol::Protocol, sqs, sts};
+use crate::{lambda, logs, own, protocol::Protocol, sqs, sts};
 
 #[derive(Clone, Copy)]
 pub enum Service<'a> {
@@ -12,6 +12,7 @@ pub enum Service<'a> {
     Lambda,
     Logs,
     Sts,
+    Own,
     /// An unsigned Query request: only its form can tell.
     Unnamed,
     Other(&'a str),
@@ -21,6 +22,7 @@ impl<'a> Service<'a> {
     pub fn of(request: &'a Parts, claim: Option<&'a Claim>) -> Self {
         let target = header(request, "x-amz-target").map(|target| target.split('.').next().unwrap_or_default());
         match claim.map(Claim::service).or(target) {
+            _ if request.uri.path().starts_with(own::PREFIX) => Self::Own,
             Some("sqs" | "AmazonSQS") => Self::Sqs,
             Some("lambda") => Self::Lambda,
             Some("logs" | "Logs_20140328") => Self::Logs,
@@ -33,7 +35,7 @@ impl<'a> Service<'a> {
 
     pub fn protocol(self, request: &Parts) -> Protocol {
         match self {
-            Self::Lambda => Protocol::RestJson,
+            Self::Lambda | Self::Own => Protocol::RestJson,
             Self::Logs => logs::PROTOCOL,
             Self::Sts => sts::PROTOCOL,
             Self::Sqs | Self::Unnamed | Self::Other(_) => sqs::protocol(request),

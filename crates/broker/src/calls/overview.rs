@@ -22,7 +22,8 @@ pub struct Summary {
     pub settings: Settings,
     /// The queues whose dead letters come here.
     pub sources: Vec<QueueName>,
-    /// How many of its messages have failed only along with a whole batch.
+    /// How many of its messages have a failed attempt on record, and how many of those failed along with a batch.
+    pub failed: usize,
     pub failed_with_their_batch: usize,
     /// The newest.
     pub redrive: Option<Progress>,
@@ -63,6 +64,25 @@ impl From<&MoveTask> for Progress {
     }
 }
 
+impl Progress {
+    pub fn describe(&self) -> String {
+        let (moved, all) = (history::grouped(self.moved as u64), history::counted(self.to_move, "message"));
+        match &self.status {
+            TaskStatus::Running | TaskStatus::Cancelling => format!("Redriving: {moved} of {all} so far."),
+            TaskStatus::Completed if self.moved >= self.to_move => {
+                format!("Redrove {}.", history::counted(self.moved, "message"))
+            }
+            TaskStatus::Completed => {
+                format!("Redrove {moved} of {all}. The others were received or removed meanwhile.")
+            }
+            TaskStatus::Cancelled => format!("The redrive was stopped after {moved} of {all}."),
+            TaskStatus::Failed(reason) => {
+                format!("The redrive failed after {moved} of {all}, and the rest stay: {reason}")
+            }
+        }
+    }
+}
+
 impl Broker {
     pub async fn summary(&self, caller: &Caller, name: &QueueName) -> Result<Summary> {
         self.summarize(caller, name, self.directory.sources_of(name)).await
@@ -86,12 +106,14 @@ impl Broker {
 
     async fn summarize(&self, caller: &Caller, name: &QueueName, sources: Vec<QueueName>) -> Result<Summary> {
         self.on_queue(caller, "sqs:GetQueueAttributes", name, |queue, cx| {
+            let causes = queue.causes();
             Ok(Summary {
                 name: name.clone(),
                 figures: queue.figures(cx.now),
                 settings: queue.definition().settings.clone(),
                 sources,
-                failed_with_their_batch: queue.causes().iter().map(|cause| cause.with_their_batch).sum(),
+                failed: causes.iter().map(|cause| cause.messages).sum(),
+                failed_with_their_batch: causes.iter().map(|cause| cause.with_their_batch).sum(),
                 redrive: queue.definition().tasks.first().map(Progress::from),
             })
         })
@@ -99,15 +121,16 @@ impl Broker {
     }
 
     /// A queue's messages, grouped by why they failed.
-    pub async fn failures(&self, caller: &Caller, name: &QueueName) -> Result<Failures> {
+    pub async fn failures(&self, caller: &Caller, name: &QueueName, most: usize) -> Result<Failures> {
+        let most = most.min(MAX_CAUSES);
         let (queue, counts, mut causes) =
             self.on_queue(caller, ACTION, name, |it, _| Ok((it.definition().id, it.counts(), it.causes()))).await?;
         let unexplained = counts.total() - causes.iter().map(|cause| cause.messages).sum::<usize>();
         causes.sort_by_key(|cause| (std::cmp::Reverse(cause.messages), cause.sample));
-        let others = causes.iter().skip(MAX_CAUSES).map(|cause| cause.messages).sum();
+        let others = causes.iter().skip(most).map(|cause| cause.messages).sum();
 
         let mut groups = Vec::new();
-        for CauseCount { id, messages, with_their_batch, sample } in causes.into_iter().take(MAX_CAUSES) {
+        for CauseCount { id, messages, with_their_batch, sample } in causes.into_iter().take(most) {
             let story = self.shard(name).story(Position { queue, seq: sample }).await?;
             let failure = history::telling_failure(&story).cloned();
             let label = failure.as_ref().map_or("Being redriven".into(), Failure::label);

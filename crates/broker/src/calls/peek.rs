@@ -1,7 +1,10 @@
 //! Looking through a queue without spending a receive. The shard is held for a few thousand index entries at a time,
 //! and bodies are read and searched outside it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use access::Caller;
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -28,7 +31,9 @@ pub struct Filter {
     pub cause: Option<CauseId>,
     /// Part of the body, the id, the group or an attribute's value, in any case.
     pub text: Option<String>,
-    pub ids: Vec<Uuid>,
+    pub ids: BTreeSet<Uuid>,
+    /// Numbers in the queue, which unlike ids can be told without reading a message.
+    pub seqs: BTreeSet<Seq>,
 }
 
 /// A message as it is shown and exported.
@@ -103,7 +108,8 @@ impl Peeked {
 
 impl Filter {
     pub(super) fn passes(&self, glimpse: &Glimpse) -> bool {
-        self.status.is_none_or(|status| status == glimpse.status)
+        (self.seqs.is_empty() || self.seqs.contains(&glimpse.position.seq))
+            && self.status.is_none_or(|status| status == glimpse.status)
             && self.cause.is_none_or(|cause| cause == glimpse.cause)
     }
 
@@ -113,7 +119,6 @@ impl Filter {
 
     fn matcher(&self) -> impl Fn(&Peeked) -> bool {
         let needle = self.text.as_ref().map(|text| text.to_lowercase());
-        let ids = std::collections::HashSet::<&Uuid>::from_iter(&self.ids);
         move |message| {
             let mentions = |needle: &String| {
                 let id = message.id.to_string();
@@ -123,7 +128,7 @@ impl Filter {
                     .chain(message.attributes.values().map(|it| &it.value));
                 { fields }.any(|field| field.to_lowercase().contains(needle))
             };
-            (ids.is_empty() || ids.contains(&message.id)) && needle.as_ref().is_none_or(mentions)
+            (self.ids.is_empty() || self.ids.contains(&message.id)) && needle.as_ref().is_none_or(mentions)
         }
     }
 }

@@ -64,9 +64,11 @@ impl Broker {
         let TaskHandle { task_id, source_arn } = TaskHandle::decode(handle).ok_or_else(invalid)?;
         let source =
             QueueName::from_arn(&self.node.account, &source_arn).ok_or(Refusal::NoSuchResource("SourceArn"))?;
-        let cancel =
-            self.on_queue(caller, "sqs:CancelMessageMoveTask", &source, |queue, cx| queue.cancel_task(cx, task_id));
-        cancel.await.map_err(as_source)
+        self.cancel_task(caller, &source, task_id).await.map_err(as_source)
+    }
+
+    pub async fn cancel_task(&self, caller: &Caller, source: &QueueName, id: Uuid) -> Result<usize> {
+        self.on_queue(caller, "sqs:CancelMessageMoveTask", source, |queue, cx| queue.cancel_task(cx, id)).await
     }
 }
 

@@ -3,7 +3,7 @@
 use access::Caller;
 use queue::{
     Position, QueueName, Refusal, Seq, Timestamp,
-    history::{self, Ending, Event},
+    history::{self, Ending, Event, What},
 };
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -16,6 +16,8 @@ const MAX_STEPS: usize = 10_000;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Trace {
+    /// The message's newest id.
+    pub id: Uuid,
     /// Oldest first.
     pub events: Vec<Event>,
     pub only_failed_with_its_batch: bool,
@@ -48,8 +50,11 @@ enum Step {
 }
 
 impl Trace {
-    fn new(events: Vec<Event>, now: Whereabouts) -> Self {
-        Self { only_failed_with_its_batch: history::only_failed_with_its_batch(&events), events, now }
+    /// A story keeps only so many attempts. This is how many are missing just before the event at `index`.
+    pub fn attempts_left_out_before(&self, index: usize) -> u32 {
+        let number = |event: &Event| if let What::Failed { number, .. } = event.what { Some(number) } else { None };
+        let previous = index.checked_sub(1).and_then(|index| number(&self.events[index])).unwrap_or(0);
+        number(&self.events[index]).map_or(0, |number| number.saturating_sub(previous + 1))
     }
 }
 
@@ -99,7 +104,7 @@ impl Broker {
         else {
             return Ok(trace);
         };
-        let (filter, mut next) = (Filter { ids: vec![id], ..Filter::default() }, Some(0));
+        let (filter, mut next) = (Filter { ids: [id].into(), ..Filter::default() }, Some(0));
         while let Some(from) = next {
             let page = self.peek(caller, &target, &filter, from, 1).await?;
             if let Some(found) = page.messages.first() {
@@ -116,9 +121,10 @@ impl Broker {
         self.follow(caller, Position { queue, seq }).await
     }
 
-    async fn follow(&self, caller: &Caller, mut position: Position) -> Result<Trace> {
+    async fn follow(&self, caller: &Caller, first: Position) -> Result<Trace> {
+        let mut position = first;
         for _ in 0..MAX_STEPS {
-            match self.step(position).await? {
+            match self.step(first, position).await? {
                 Step::Next(next) => position = next,
                 Step::Found(trace) => {
                     trace.now.queue().map_or(Ok(()), |queue| caller.authorize(ACTION, queue))?;
@@ -129,7 +135,7 @@ impl Broker {
         Err(Refusal::invalid("The message has moved too often to be followed. Trace its newest id.").into())
     }
 
-    async fn step(&self, position: Position) -> Result<Step> {
+    async fn step(&self, first: Position, position: Position) -> Result<Step> {
         let shard = self.shards.numbered(position.queue.shard()).ok_or(Refusal::NoSuchMessage)?;
         let (events, now) =
             match shard.run(|ledger, now| ledger.look_up(position, now).ok_or(Refusal::NoSuchMessage)).await? {
@@ -160,6 +166,19 @@ impl Broker {
                     }
                 }
             };
-        Ok(Step::Found(Trace::new(events, now)))
+        let renamed = events
+            .iter()
+            .rev()
+            .find_map(|it: &Event| if let What::Redriven { new_id, .. } = it.what { Some(new_id) } else { None });
+        let id = match &now {
+            Whereabouts::Here { message, .. } => message.id,
+            _ => renamed.unwrap_or_else(|| self.node.keys.message_id(first)),
+        };
+        Ok(Step::Found(Trace {
+            id,
+            only_failed_with_its_batch: history::only_failed_with_its_batch(&events),
+            events,
+            now,
+        }))
     }
 }

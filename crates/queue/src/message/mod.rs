@@ -61,6 +61,13 @@ pub(crate) struct Content {
     pub system_attributes_digest: Option<Digest>,
 }
 
+impl Checked {
+    /// Why no queue would take it.
+    pub fn refusal(self) -> Option<Refusal> {
+        self.content.err()
+    }
+}
+
 impl Message {
     /// A body that any queue could hold.
     pub fn checked_body(body: String) -> Result<String, Refusal> {
@@ -84,9 +91,14 @@ impl Draft {
         Self { body: body.into().into_bytes(), ..Self::default() }
     }
 
+    /// What counts toward a queue's `MaximumMessageSize`.
+    pub fn size(&self) -> usize {
+        self.body.len() + self.attributes.iter().map(RawAttribute::size).sum::<usize>()
+    }
+
     pub fn check(self, sender: &Arc<str>) -> Checked {
         Checked {
-            size: self.body.len() + self.attributes.iter().map(RawAttribute::size).sum::<usize>(),
+            size: self.size(),
             has_group: self.group.is_some(),
             has_deduplication_id: self.deduplication_id.is_some(),
             content: self.content(sender),

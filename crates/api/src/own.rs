@@ -1,0 +1,70 @@
+//! Our own API, which the command line uses: `POST /_yukue/<operation>` with JSON, signed like any other request.
+
+use access::Pass;
+use broker::{Filter, Redrive};
+use doctor::Survey;
+use hyper::{Method, StatusCode};
+use queue::{QueueName, Refusal, Seq};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::{
+    door::Call,
+    protocol::{self, Fault, Protocol, Reply},
+};
+
+pub const PREFIX: &str = "/_yukue/";
+const DEFAULT_PAGE: usize = 20;
+
+/// The members of all operations. Each takes those that it needs.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Input {
+    /// A name in the signature's region.
+    pub queue: String,
+    /// Of a message, or of a redrive.
+    pub id: Uuid,
+    pub filter: Filter,
+    pub from: Seq,
+    pub limit: Option<usize>,
+    pub redrive: Redrive,
+}
+
+pub async fn answer(call: &Call<'_>) -> Result<Reply, Fault> {
+    let (api, caller, operation) = (call.api, &call.caller, &call.request.uri.path()[PREFIX.len()..]);
+    if call.request.method != Method::POST {
+        return Err(Fault::common(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", "Use POST."));
+    }
+    let (input, broker): (Input, _) = (protocol::from_json(&call.body)?, &api.broker);
+    let named = QueueName::new(call.region, &input.queue);
+    let queue = || named.as_ref().ok_or(Refusal::NoSuchQueue);
+    let output = async {
+        Ok::<_, Fault>(match operation {
+            "queues" => json!(broker.summaries(caller).await?),
+            "peek" => json!(
+                broker.peek(caller, queue()?, &input.filter, input.from, input.limit.unwrap_or(DEFAULT_PAGE)).await?
+            ),
+            "failures" => json!(broker.failures(caller, queue()?, usize::MAX).await?),
+            "trace" => json!(broker.trace(caller, input.id).await?),
+            "redrive" => json!(broker.redrive(caller, queue()?, input.redrive).await?),
+            "redrive-progress" => json!(broker.redrive_progress(caller, queue()?, input.id).await?),
+            "redrive-cancel" => json!(broker.cancel_task(caller, queue()?, input.id).await?),
+            "doctor" => json!(Survey::take(broker, &api.functions, caller, api.node.clock.now()).await?.findings()),
+            "console" => {
+                let pass = api.access.issue_pass(caller, Pass::Link).map(|pass| format!("_console/enter?pass={pass}"));
+                json!(format!("{}/{}", call.base_url(), pass.unwrap_or_default()))
+            }
+            other => return Err(Fault::unsupported(format!("There is no operation {PREFIX}{other}."))),
+        })
+    };
+    let output = output.await.map_err(|fault| match fault.shape {
+        "QueueDoesNotExist" => Fault { message: no_such_queue(&input.queue, call.region), ..fault },
+        _ => fault,
+    })?;
+    Ok(Protocol::RestJson.reply(operation, Some(&output), 0, call.id))
+}
+
+pub fn no_such_queue(name: &str, region: &str) -> String {
+    format!("There is no queue named '{name}' in {region}. `yukue queues` lists those of every region.")
+}

@@ -1,0 +1,112 @@
+// Every page works without this. It keeps figures fresh, and adds a few conveniences.
+
+const REFRESH_MS = 2000;
+
+const toggle = /** @type {HTMLButtonElement | null} */ (document.querySelector("#live"));
+/** What the server last sent for each region, so that one is replaced only when it has changed. */
+const shown = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region.id, region.innerHTML]));
+// A page that answers a posted form has an address that shows something else.
+const canRefresh = shown.size > 0 && !document.querySelector("[role=alert], [name=preview]");
+let isLive = sessionStorage.getItem("paused") === null;
+let isPressing = false;
+
+/**
+ * A region stays still while it is under the hand.
+ * @param {Element} region
+ */
+function isInUse(region) {
+  const selection = getSelection();
+  const selecting = selection !== null && !selection.isCollapsed && selection.containsNode(region, true);
+  return isPressing || selecting || region.querySelector("input:checked") !== null;
+}
+
+/**
+ * Keeps what is unfolded, scrolled and focused.
+ * @param {Element} region
+ * @param {string} html
+ */
+function replace(region, html) {
+  const parts = () => [...region.querySelectorAll("a, button, input, details, summary, [tabindex]")];
+  const before = parts().map((part) => ({
+    tag: part.tagName,
+    open: part.hasAttribute("open"),
+    top: part.scrollTop,
+    focused: part === document.activeElement,
+  }));
+  region.innerHTML = html;
+  parts().forEach((part, at) => {
+    const was = before[at];
+    if (was?.tag !== part.tagName || !(part instanceof HTMLElement)) return;
+    if (part instanceof HTMLDetailsElement) part.open = was.open;
+    if (was.focused) part.focus({ preventScroll: true });
+    part.scrollTop = was.top;
+  });
+  syncSelection();
+}
+
+async function refresh() {
+  const reply = await fetch(location.href, { headers: { accept: "text/html" } });
+  if (!reply.ok) throw new Error(reply.statusText);
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const html = page.getElementById(region.id)?.innerHTML;
+    if (html === undefined || html === shown.get(region.id) || !isLive || isInUse(region)) continue;
+    shown.set(region.id, html);
+    replace(region, html);
+  }
+}
+
+/** @param {boolean} isReachable */
+function showState(isReachable) {
+  if (!toggle) return;
+  toggle.hidden = !canRefresh;
+  toggle.textContent = isLive ? (isReachable ? "Live" : "Offline") : "Paused";
+  toggle.ariaPressed = String(isLive);
+  toggle.classList.toggle("on", isLive && isReachable);
+}
+
+async function keepFresh() {
+  if (isLive && !document.hidden) showState(await refresh().then(() => true, () => false));
+  setTimeout(keepFresh, REFRESH_MS);
+}
+
+function syncSelection() {
+  for (const button of document.querySelectorAll("[data-needs-selection]")) {
+    button.toggleAttribute("disabled", document.querySelector("[name=seq]:checked") === null);
+  }
+}
+
+toggle?.addEventListener("click", () => {
+  isLive = !isLive;
+  if (isLive) sessionStorage.removeItem("paused");
+  else sessionStorage.setItem("paused", "");
+  showState(true);
+});
+document.addEventListener("pointerdown", () => (isPressing = true));
+for (const end of ["pointerup", "pointercancel"]) document.addEventListener(end, () => setTimeout(() => (isPressing = false)));
+
+document.addEventListener("click", async ({ target }) => {
+  if (!(target instanceof HTMLElement) || !target.dataset.copy) return;
+  const copying = navigator.clipboard?.writeText(JSON.parse(target.dataset.copy)) ?? Promise.reject();
+  target.textContent = await copying.then(() => "Copied", () => "Select the text to copy it");
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLInputElement && target.hasAttribute("data-select-all")) {
+    for (const box of document.getElementsByName("seq")) /** @type {HTMLInputElement} */ (box).checked = target.checked;
+  }
+  // The starter code follows the runtime, until it has been edited.
+  const holder = /** @type {HTMLElement | null} */ (document.querySelector("[data-starters]"));
+  const code = holder?.querySelector("textarea");
+  if (target instanceof HTMLSelectElement && target.name === "runtime" && code) {
+    /** @type {Record<string, string>} */
+    const starters = JSON.parse(String(holder?.dataset.starters));
+    const language = Object.keys(starters).find((name) => target.value.startsWith(name));
+    if (["", ...Object.values(starters)].includes(code.value)) code.value = language ? starters[language] : "";
+  }
+  syncSelection();
+});
+
+showState(true);
+syncSelection();
+if (canRefresh) setTimeout(keepFresh, REFRESH_MS / 4);

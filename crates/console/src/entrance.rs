@@ -1,0 +1,119 @@
+//! Signing in and out, and the checks that every other request passes.
+
+use std::sync::Arc;
+
+use access::{Caller, Mode, Pass, Principal};
+use api::{Api, Reply};
+use hyper::{
+    Method, StatusCode,
+    body::Incoming,
+    header::{COOKIE, SET_COOKIE},
+    http::request::Parts,
+};
+use maud::html;
+
+use crate::{Fields, Visit, links, replies, view};
+
+const SIGN_IN_BYTES: usize = 4096;
+/// A zip, and the rest of its form.
+const FORM_BYTES: usize = 51 << 20;
+
+pub async fn admit<'a>(
+    api: &'a Arc<Api>,
+    request: &Parts,
+    body: Incoming,
+    path: &[&str],
+) -> Result<Visit<'a>, Box<Reply>> {
+    let is_post = request.method == Method::POST;
+    if is_post && api::is_cross_site(request, api.public_url.as_ref()) {
+        return Err(refusal(StatusCode::FORBIDDEN, "This form was sent from another site."));
+    }
+    let session = cookie(request, &cookie_name(api)).filter(|pass| api.access.holder_of(Pass::Session, pass).is_some());
+    let caller = match (session, api.access.mode()) {
+        (Some(pass), _) => api.access.holder_of(Pass::Session, pass),
+        (None, Mode::Dev { on_loopback }) => Some(Caller::new(Principal::Guest { on_loopback })),
+        (None, Mode::Closed) => None,
+    };
+    let limit = if caller.is_some() { FORM_BYTES } else { SIGN_IN_BYTES };
+    let fields = Fields::read(request, body, limit).await.map_err(|why| refusal(StatusCode::BAD_REQUEST, &why))?;
+
+    let caller = match (path, caller) {
+        (["enter"], _) => {
+            let holder = api.access.spend_pass(Pass::Link, fields.text("pass"));
+            return Err(sign_in(api, holder, "That link has been used, or is over five minutes old."));
+        }
+        (["sign-in"], _) if is_post => {
+            let holder = api.access.holder_of_key(fields.text("key_id").trim(), fields.text("secret").trim());
+            return Err(sign_in(api, holder, "That is not this server's key."));
+        }
+        (["sign-in"], _) | (_, None) => return Err(sign_in_page(None)),
+        (_, Some(caller)) => caller,
+    };
+    let pass = session.unwrap_or_default();
+    if is_post && !api.access.is_form_token(pass, fields.text("token")) {
+        return Err(refusal(
+            StatusCode::FORBIDDEN,
+            "This form is from an earlier session. Reload its page and try again.",
+        ));
+    }
+    if is_post && path == ["sign-out"] {
+        api.access.spend_pass(Pass::Session, pass);
+        return Err(with_cookie(api, "", 0));
+    }
+    let (form_token, now) = (api.access.form_token(pass), api.node.clock.now());
+    Ok(Visit { api, caller, is_signed_in: session.is_some(), form_token, fields, refusal: None, now })
+}
+
+/// Browsers share cookies between ports, so each server on a host has a name of its own.
+fn cookie_name(api: &Api) -> String {
+    format!("yukue-{}", api.address.port())
+}
+
+fn cookie<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
+    let mut all =
+        request.headers.get_all(COOKIE).iter().filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(';'));
+    all.find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+fn with_cookie(api: &Api, pass: &str, max_age_secs: u64) -> Box<Reply> {
+    let secure =
+        if api.public_url.as_ref().is_some_and(|url| url.to_string().starts_with("https:")) { "; Secure" } else { "" };
+    let cookie = format!("{}={pass}; Path=/; Max-Age={max_age_secs}; HttpOnly; SameSite=Lax{secure}", cookie_name(api));
+    let mut reply = replies::redirect("/");
+    reply.headers_mut().insert(SET_COOKIE, cookie.parse().expect("a pass is plain text"));
+    reply.into()
+}
+
+fn sign_in(api: &Api, holder: Option<Caller>, otherwise: &str) -> Box<Reply> {
+    match holder.and_then(|caller| api.access.issue_pass(&caller, Pass::Session)) {
+        Some(pass) => with_cookie(api, &pass, Pass::Session.lifetime().as_secs()),
+        None => sign_in_page(Some(otherwise)),
+    }
+}
+
+fn sign_in_page(refusal: Option<&str>) -> Box<Reply> {
+    let content = html! {
+        h1 { "Sign in" }
+        @if let Some(refusal) = refusal { p.notice.bad role="alert" { (refusal) } }
+        p { "Run this where the server's key is set, and open the link that it prints:" }
+        pre { "yukue console" }
+        form.stack method="post" action=(links::page("sign-in")) {
+            p.muted { "Or enter the key itself. " code { "yukue env" } " prints it." }
+            label { span { "Access key ID" } input name="key_id" required autocomplete="username"; }
+            label { span { "Secret access key" } input type="password" name="secret" required autocomplete="current-password"; }
+            div { button.primary { "Sign in" } }
+        }
+    };
+    replies::html(StatusCode::FORBIDDEN, view::bare_page("Sign in", content)).into()
+}
+
+fn refusal(status: StatusCode, why: &str) -> Box<Reply> {
+    replies::html(
+        status,
+        view::bare_page(
+            "Refused",
+            html! { h1 { "That didn't work" } p { (why) } a href="/" { "Back to the overview" } },
+        ),
+    )
+    .into()
+}

@@ -1,0 +1,82 @@
+//! The fields of a query or a form.
+
+use std::str::FromStr;
+
+use bytes::Bytes;
+use hyper::{Method, body::Incoming, header::CONTENT_TYPE, http::request::Parts};
+
+use crate::{Problem, Result};
+
+#[derive(Default)]
+pub struct Fields {
+    texts: Vec<(String, String)>,
+    pub file: Option<Bytes>,
+}
+
+impl Fields {
+    pub async fn read(request: &Parts, body: Incoming, limit: usize) -> Result<Self, String> {
+        let decode = |bytes: &[u8]| Self { texts: form_urlencoded::parse(bytes).into_owned().collect(), file: None };
+        if request.method != Method::POST {
+            return Ok(decode(request.uri.query().unwrap_or_default().as_bytes()));
+        }
+        let body = api::read_body(body, limit).await?;
+        let content_type = request.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        match multer::parse_boundary(content_type) {
+            Ok(boundary) => {
+                Self::from_parts(body, boundary).await.map_err(|error| format!("The form is malformed: {error}"))
+            }
+            Err(_) => Ok(decode(&body)),
+        }
+    }
+
+    async fn from_parts(body: Bytes, boundary: String) -> multer::Result<Self> {
+        let mut parts = multer::Multipart::new(futures_util::stream::iter([Ok::<_, multer::Error>(body)]), boundary);
+        let mut fields = Self::default();
+        while let Some(part) = parts.next_field().await? {
+            match part.file_name() {
+                Some(_) => fields.file = Some(part.bytes().await?).filter(|file| !file.is_empty()),
+                None => fields.texts.push((
+                    part.name().unwrap_or_default().into(),
+                    String::from_utf8_lossy(&part.bytes().await?).into(),
+                )),
+            }
+        }
+        Ok(fields)
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.texts.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    /// Empty if it is absent.
+    pub fn text(&self, name: &str) -> &str {
+        self.get(name).unwrap_or_default()
+    }
+
+    pub fn filled(&self, name: &str) -> Option<&str> {
+        self.get(name).map(str::trim).filter(|text| !text.is_empty())
+    }
+
+    /// A text area's text as it was typed: browsers send every line break as CRLF.
+    pub fn lines(&self, name: &str) -> String {
+        self.text(name).replace("\r\n", "\n")
+    }
+
+    /// A text area of `name=value` lines.
+    pub fn pairs(&self, name: &str) -> Result<Vec<(String, String)>> {
+        let pair = |line: &str| line.split_once('=').map(|(key, value)| (key.trim().into(), value.into()));
+        let lines = self.text(name).lines().filter(|line| !line.trim().is_empty());
+        lines.map(|line| pair(line).ok_or_else(|| Problem::bad(format!("Write “{line}” as name=value.")))).collect()
+    }
+
+    pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let parse = |text: &str| {
+            text.parse().map_err(|_| Problem::bad(format!("“{text}” is not a valid {}.", name.replace('_', " "))))
+        };
+        self.filled(name).map(parse).transpose()
+    }
+}

@@ -1,0 +1,76 @@
+//! The web console. Pages are rendered here, and call the same typed operations as the AWS APIs, as their visitor.
+//!
+//! - `entrance`: who the visitor is, and whether a form may be trusted.
+//! - `pages`: one file a page. A page's forms post to its own address, so a refusal shows beside what was typed.
+//! - `view`: the parts that pages share. All text goes through maud, which escapes it.
+
+mod entrance;
+mod fields;
+mod links;
+mod pages;
+mod replies;
+mod view;
+
+use std::sync::Arc;
+
+use access::Caller;
+use api::{Api, Reply};
+use hyper::{Method, Request, StatusCode, body::Incoming};
+use queue::Timestamp;
+
+use fields::Fields;
+use replies::Problem;
+
+pub struct Console;
+
+/// One request of a visitor who may be here.
+struct Visit<'a> {
+    api: &'a Arc<Api>,
+    caller: Caller,
+    is_signed_in: bool,
+    form_token: String,
+    /// The query's fields, or a posted form's.
+    fields: Fields,
+    /// Why the form that was just posted was refused.
+    refusal: Option<String>,
+    now: Timestamp,
+}
+
+type Result<T, E = Problem> = std::result::Result<T, E>;
+
+#[async_trait::async_trait]
+impl api::Pages for Console {
+    async fn answer(&self, api: &Arc<Api>, request: Request<Incoming>) -> Reply {
+        let (request, body) = request.into_parts();
+        let path = request.uri.path().strip_prefix(api::CONSOLE_PREFIX).unwrap_or_default();
+        let path = Vec::from_iter(path.split('/').filter(|segment| !segment.is_empty()));
+        let reply = match replies::asset(&path) {
+            Some(asset) => asset,
+            None => match entrance::admit(api, &request, body, &path).await {
+                Ok(visit) => visit.serve(&path, request.method == Method::POST).await,
+                Err(turned_away) => *turned_away,
+            },
+        };
+        replies::secured(reply)
+    }
+}
+
+impl Visit<'_> {
+    async fn serve(mut self, path: &[&str], is_post: bool) -> Reply {
+        let mut status = None;
+        if is_post {
+            match pages::act(&self, path).await {
+                Ok(Some(next)) => return replies::redirect(&next),
+                Ok(None) => {}
+                Err(problem) => (status, self.refusal) = (Some(problem.status), Some(problem.message)),
+            }
+        }
+        let mut reply = pages::show(&self, path, is_post && status.is_none())
+            .await
+            .unwrap_or_else(|problem| self.problem_page(&problem));
+        if reply.status() == StatusCode::OK {
+            *reply.status_mut() = status.unwrap_or(StatusCode::OK);
+        }
+        reply
+    }
+}

@@ -1,0 +1,42 @@
+use api::Reply;
+use doctor::{Finding, Severity, Survey};
+use maud::{Markup, html};
+use queue::history::counted;
+
+use crate::{Result, Visit, links, view::empty};
+
+const MAX_SHOWN: usize = 200;
+
+pub async fn show(visit: &Visit<'_>) -> Result<Reply> {
+    let findings = Survey::take(&visit.api.broker, &visit.api.functions, &visit.caller, visit.now).await?.findings();
+    Ok(visit.page("Doctor", html! {
+        div.heading { h1 { "Doctor" } p.muted { "Settings that silently lose or repeat messages. " code { "yukue doctor" } " checks the same in CI." } }
+        div #findings data-live {
+            @if findings.is_empty() { (empty("No traps found", html! { p { "Timeouts, dead-letter queues, retention and mappings all look sound." } })) }
+            @for finding in findings.iter().take(MAX_SHOWN) {
+                @let serious = finding.severity == Severity::Serious;
+                article.card.finding.bad[serious].warn[!serious] {
+                    p.kind { @if serious { "Serious" } @else { "Warning" } (visit.region_tag(finding.queue.region())) }
+                    h3 { (finding.problem) }
+                    p { (finding.consequence) }
+                    p { b { "Fix: " } (finding.fix) }
+                    a href=(links::queue(&finding.queue, "settings")) { "Open " (finding.queue.name()) }
+                }
+            }
+            @if findings.len() > MAX_SHOWN { p.muted { "And " (findings.len() - MAX_SHOWN) " more, which " code { "yukue doctor" } " lists." } }
+        }
+    }))
+}
+
+/// The worst finding, and how many more there are.
+pub fn banner(findings: &[Finding]) -> Markup {
+    html! {
+        @if let Some(worst) = findings.first() {
+            @let serious = worst.severity == Severity::Serious;
+            aside.notice.bad[serious].warn[!serious] aria-label="Doctor" {
+                b { (worst.problem) } " " (worst.consequence) " " b { "Fix: " } (worst.fix) " "
+                a href=(links::page("doctor")) { @if findings.len() > 1 { "See all " (counted(findings.len(), "finding")) } @else { "Doctor" } }
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A queue's messages as a work list: grouped by cause, each with its error and a way to redrive it.
+
+use api::Reply;
+use broker::{FailureGroup, Progress, Summary};
+use maud::{Markup, html};
+use queue::{
+    QueueName, TaskStatus,
+    history::{CauseId, counted, grouped},
+};
+
+use super::queue as frame;
+use crate::{
+    Result, Visit, links,
+    view::{empty, story},
+};
+
+/// How long a finished redrive stays on the page.
+const RECENT_SECS: u64 = 15 * 60;
+
+pub async fn show(visit: &Visit<'_>, queue: &Summary) -> Result<Reply> {
+    let (name, is_dead) = (&queue.name, !queue.sources.is_empty());
+    let mut failures = visit.api.broker.failures(&visit.caller, name, usize::MAX).await?;
+    failures.groups.retain(|group| is_dead || group.cause != CauseId::NONE);
+    let redrive =
+        queue.redrive.as_ref().filter(|it| it.is_active || visit.now.since(it.started_at).as_secs() < RECENT_SECS);
+    Ok(frame::page(
+        visit,
+        queue,
+        "Failures",
+        html! {
+            div #failures data-live {
+                @if let Some(redrive) = redrive { (progress(visit, name, redrive)) }
+                @if failures.groups.is_empty() && is_dead {
+                    (empty("No dead letters", html! { p { "A message that uses up its attempts lands here, grouped with others that failed the same way." } }))
+                } @else if failures.groups.is_empty() {
+                    (empty("Nothing here has failed", html! { p { "A message shows here between a failed attempt and its next." } }))
+                } @else if is_dead && failures.groups.len() > 1 {
+                    div.toolbar { a.button href=(links::queue(name, "redrive")) { "Redrive all…" } }
+                }
+                @for (n, group) in failures.groups.iter().enumerate() { (cause(name, group, is_dead, n == 0)) }
+                @if failures.others > 0 { p.muted { "And " (counted(failures.others, "message")) " with rarer causes." } }
+            }
+        },
+    ))
+}
+
+fn cause(name: &QueueName, group: &FailureGroup, can_redrive: bool, unfolded: bool) -> Markup {
+    let link = |tab| links::with(links::queue(name, tab), [("cause", Some(group.cause.to_string()))]);
+    html! {
+        article.card.group {
+            div.tally { b { (grouped(group.messages as u64)) } @if group.messages == 1 { "message" } @else { "messages" } }
+            div {
+                h3 { (group.label) }
+                @if group.with_their_batch > 0 {
+                    p.aside { (grouped(group.with_their_batch as u64)) " of them failed along with a whole batch, and may be fine." }
+                }
+                @if let Some((_, failure)) = &group.sample {
+                    p.muted { "For example, " (failure.what_happened()) ":" }
+                    (story::failure(failure, name.region(), unfolded))
+                }
+                div.toolbar {
+                    @if can_redrive { a.button.primary href=(link("redrive")) { "Redrive this cause…" } }
+                    @if let Some((seq, _)) = &group.sample { a.button href=(links::message(name, *seq)) { "Trace one" } }
+                    a.button href=(link("")) { "List them" }
+                }
+            }
+        }
+    }
+}
+
+fn progress(visit: &Visit, name: &QueueName, redrive: &Progress) -> Markup {
+    let Progress { id, status, moved, to_move, .. } = redrive;
+    let cancel = html! { input type="hidden" name="task" value=(id); div { button { "Stop" } } };
+    html! {
+        div.notice.good[*status == TaskStatus::Completed].bad[matches!(status, TaskStatus::Failed(_))] role="status" {
+            b { (redrive.describe()) }
+            @if redrive.is_active {
+                progress value=(moved) max=(to_move) {}
+                (visit.form(&links::queue(name, "failures"), "cancel", cancel))
+            } @else { " Started " (visit.ago(redrive.started_at)) "." }
+        }
+    }
+}
+
+pub async fn cancel(visit: &Visit<'_>, name: &QueueName) -> Result<Option<String>> {
+    visit.api.broker.cancel_task(&visit.caller, name, visit.fields.parsed("task")?.unwrap_or_default()).await?;
+    Ok(Some(links::queue(name, "failures")))
+}

@@ -1,0 +1,118 @@
+//! A function's front page and its test call, and what all its pages share.
+
+use api::Reply;
+use functions::{
+    Invocation,
+    definitions::Target,
+    logs::{Event, Query},
+};
+use maud::{Markup, html};
+
+use super::{function_logs::events, triggers};
+use crate::{
+    Result, Visit, links,
+    view::{self, empty, indented, verbatim},
+};
+
+const INVOCATIONS: usize = 25;
+const RESULT_CHARS: usize = 100_000;
+const SAMPLE_EVENT: &str = r#"{"Records": [{"messageId": "059f36b4-87a3-44ab-83d2-661975830a7d", "body": "{\"order\": 1, \"item\": \"tea\"}"}]}"#;
+
+pub fn page(visit: &Visit, target: &Target, tab: &str, content: Markup) -> Reply {
+    let (name, config) = (&target.name, &target.version.config);
+    let tabs = [("Activity", ""), ("Logs", "logs"), ("Test", "test"), ("Code and settings", "code")];
+    visit.page(&format!("{name} · {tab}"), html! {
+        div.heading {
+            p.kind { "Function" (visit.region_tag(&name.region)) }
+            h1 { (name) }
+            p.muted { (config.runtime.name()) " · " (config.handler) " · times out after " (config.timeout_secs) " s" }
+        }
+        (view::tabs(&tabs.map(|(label, tab)| (label, links::function(name, tab))), tab))
+        (content)
+    })
+}
+
+pub async fn show(visit: &Visit<'_>, target: &Target) -> Result<Reply> {
+    let recent = events(
+        visit,
+        target,
+        Query { summaries: true, newest_first: true, limit: Some(INVOCATIONS), ..Query::default() },
+    )
+    .await?;
+    Ok(page(
+        visit,
+        target,
+        "Activity",
+        html! {
+            h2 { "Triggers" }
+            (triggers::section(visit, &target.name)?)
+            h2 { "Latest invocations" }
+            div #invocations data-live {
+                @if recent.events.is_empty() {
+                    (empty("It has not run yet", html! { a.button href=(links::function(&target.name, "test")) { "Make a test call" } }))
+                } @else {
+                    table {
+                        thead { tr { th { "Outcome" } th.number.wide { "Took" } th.number { "When" } } }
+                        tbody { @for event in &recent.events { (invocation(visit, target, event)) } }
+                    }
+                }
+            }
+        },
+    ))
+}
+
+fn invocation(visit: &Visit, target: &Target, event: &Event) -> Markup {
+    let log =
+        links::with(links::function(&target.name, "logs"), [("invocation", event.invocation.map(|id| id.to_string()))]);
+    html! {
+        @if let Some(summary) = &event.summary {
+            tr {
+                td.main {
+                    a.outcome.bad[summary.trouble.is_some()] href=(log) { (summary.trouble.as_deref().unwrap_or("Succeeded")) }
+                    small { (summary.source) }
+                }
+                td.number.wide { (format!("{:.1} ms", summary.duration_ms)) }
+                td.number { (visit.ago(queue::Timestamp(event.timestamp_ms()))) }
+            }
+        }
+    }
+}
+
+pub async fn test(visit: &Visit<'_>, target: &Target, posted: bool) -> Result<Reply> {
+    let invocation = Invocation {
+        id: cluster::new_id(),
+        payload: visit.fields.lines("event").into(),
+        client_context: None,
+        trace_header: None,
+    };
+    let finished =
+        if posted { Some(visit.api.functions.invoke(&visit.caller, &target.name, invocation).await) } else { None };
+    let form = html! {
+        (visit.text_area(("event", "Event", "Any JSON. This one is shaped like a batch from a queue."), &indented(SAMPLE_EVENT).unwrap_or_default(), 10))
+        div { button.primary { "Call the function" } }
+    };
+    Ok(page(
+        visit,
+        target,
+        "Test",
+        html! {
+            div.columns {
+                div.card { (visit.form(&links::function(&target.name, "test"), "test", form)) }
+                section {
+                    @match &finished {
+                        None => (empty("The result shows here", html! { p { "The call is real, but touches no queue." } })),
+                        Some(Err(error)) => p.notice.bad role="alert" { (error) },
+                        Some(Ok(finished)) => {
+                            @let (result, failed) = (String::from_utf8_lossy(finished.outcome.payload()), finished.outcome.failure());
+                            p.notice.good[failed.is_none()].bad[failed.is_some()] role="status" { (failed.map_or("It succeeded.".into(), |it| it.error())) }
+                            h2 { "Result" }
+                            (verbatim(&indented(&result).unwrap_or_else(|| result.chars().take(RESULT_CHARS).collect())))
+                            h2 { "Log" }
+                            div.log tabindex="0" { @for line in &finished.log { div { (line.replace('\r', "\n")) } } }
+                        }
+                    }
+                }
+            }
+        },
+    ))
+}

@@ -1,0 +1,205 @@
+//! Creating a function from pasted code or a zip, and changing or deleting one.
+
+use std::io::{Cursor, Read, Write};
+
+use api::Reply;
+use bytes::Bytes;
+use functions::{
+    NewCode, NewFunction,
+    definitions::{ConfigInput, FunctionName, Target},
+};
+use maud::{Markup, html};
+use serde_json::{Value, json};
+use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
+
+use super::{function as frame, triggers};
+use crate::{Problem, Result, Visit, links};
+
+const MAX_EDITABLE_BYTES: u64 = 256 << 10;
+const PYTHON: &str = include_str!("../../assets/starter.py");
+const NODE: &str = include_str!("../../assets/starter.mjs");
+const RUNTIMES: [(&str, &str); 3] =
+    [("python3.13", "Python"), ("nodejs22.x", "Node.js"), ("provided.al2023", "Custom (a zip with a bootstrap)")];
+
+fn upload(hint: &str) -> Markup {
+    html! { label { span { "Or a zip" } input type="file" name="zip" accept=".zip"; small { (hint) } } }
+}
+
+fn settings(visit: &Visit, handler: &str, timeout_secs: u32, environment: &str) -> Markup {
+    html! {
+        div.pair {
+            (visit.input(("handler", "Handler", "The file's name, a dot, and the function's."), handler, true))
+            (visit.number(("timeout", "Timeout in seconds", "A sixth of its queue's visibility timeout, or less."), timeout_secs, (1, 1800)))
+        }
+        (visit.text_area(("environment", "Environment", "One NAME=value a line."), environment, 2))
+    }
+}
+
+pub async fn new_form(visit: &Visit<'_>) -> Result<Reply> {
+    let queues = visit.api.broker.summaries(&visit.caller).await?;
+    let options = queues.iter().map(|it| {
+        (
+            it.name.to_string(),
+            if it.name.region() == visit.api.region { it.name.name().into() } else { it.name.to_string() },
+        )
+    });
+    let form = html! {
+        div.pair {
+            (visit.input(("name", "Name", "Letters, digits, - and _."), "", true))
+            (visit.select(("runtime", "Runtime", "It runs on this machine's interpreter."), "", RUNTIMES.map(|(name, label)| (name.into(), label.into()))))
+        }
+        (visit.select(("queue", "Trigger", "The queue that feeds it, in batches of up to 10."), "", [(String::new(), "None".into())].into_iter().chain(options)))
+        div data-starters=(json!({ "python": PYTHON, "nodejs": NODE })) { (visit.text_area(("code", "Code", ""), PYTHON, 20)) }
+        (upload("It takes the place of the code above."))
+        details { summary { "More" } div.stack { (settings(visit, "index.handler", 5, "")) } }
+        div { button.primary { "Create function" } }
+    };
+    let content = html! { div.heading { h1 { "New function" } } div.card.narrow { (visit.form(&links::page("new-function"), "create", form)) } };
+    Ok(visit.page("New function", content))
+}
+
+fn config(members: Value) -> ConfigInput {
+    serde_json::from_value(members).expect("the members are of the right types")
+}
+
+fn setting_members(visit: &Visit) -> Result<Value> {
+    let (fields, variables) = (&visit.fields, Value::from_iter(visit.fields.pairs("environment")?));
+    Ok(
+        json!({ "Handler": fields.filled("handler"), "Timeout": fields.parsed::<i64>("timeout")?, "Environment": { "Variables": variables } }),
+    )
+}
+
+fn zip_of(file: &str, code: &str) -> Result<Bytes> {
+    let write = || {
+        let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+        zip.start_file(file, SimpleFileOptions::default().unix_permissions(0o755))?;
+        zip.write_all(code.as_bytes())?;
+        zip.finish()
+    };
+    write().map(|zip| zip.into_inner().into()).map_err(|error| Problem::bad(error.to_string()))
+}
+
+/// The file that pasted code must be for this runtime and handler to find it.
+fn file_for(runtime: &str, handler: &str, code: &str) -> String {
+    let is_module = code.lines().any(|line| line.starts_with("export ") || line.starts_with("import "));
+    match runtime {
+        _ if runtime.starts_with("python") => {
+            format!("{}.py", handler.rsplit_once('.').unwrap_or_default().0.replace('.', "/"))
+        }
+        _ if runtime.starts_with("node") => {
+            format!("{}.{}", handler.split('.').next().unwrap_or_default(), if is_module { "mjs" } else { "js" })
+        }
+        _ => "bootstrap".into(),
+    }
+}
+
+pub async fn create(visit: &Visit<'_>) -> Result<Option<String>> {
+    let (fields, functions, code) = (&visit.fields, &visit.api.functions, visit.fields.lines("code"));
+    let queue = fields
+        .filled("queue")
+        .and_then(|key| key.split_once('/'))
+        .map(|(region, name)| super::queue_name(region, name))
+        .transpose()?;
+    let name = super::function_name(
+        visit,
+        queue.as_ref().map_or(&visit.api.region, |queue| queue.region()),
+        fields.text("name").trim(),
+    )?;
+    let pasted = || zip_of(&file_for(fields.text("runtime"), fields.text("handler").trim(), &code), &code);
+    let mut members = setting_members(visit)?;
+    (members["Runtime"], members["Role"]) =
+        (json!(fields.text("runtime")), json!(visit.api.node.account.arn("iam", "", format!("role/{name}"))));
+    let new = NewFunction {
+        zip: fields.file.clone().map_or_else(pasted, Ok)?,
+        config: config(members),
+        tags: Default::default(),
+        publish: false,
+    };
+    functions.create_function(&visit.caller, &name, new).await?;
+    // Both or neither, so that the form can be mended and sent again.
+    if let Some(queue) = queue
+        && let Err(problem) = triggers::add(visit, &name, &queue, 10, true).await
+    {
+        functions.delete_function(&visit.caller, &name).await?;
+        return Err(problem);
+    }
+    Ok(links::done(links::function(&name, ""), "function"))
+}
+
+/// The name and text of a zip's only file, if it is small.
+fn only_file(zip: Bytes) -> Option<(String, String)> {
+    let mut archive = ZipArchive::new(Cursor::new(zip)).ok().filter(|archive| archive.len() == 1)?;
+    let mut file = archive.by_index(0).ok().filter(|file| file.is_file() && file.size() <= MAX_EDITABLE_BYTES)?;
+    let (name, mut text) = (file.name().ok()?.into_owned(), String::new());
+    file.read_to_string(&mut text).ok().map(|_| (name, text))
+}
+
+pub async fn show(visit: &Visit<'_>, target: &Target) -> Result<Reply> {
+    let (name, config, link) = (&target.name, &target.version.config, links::function(&target.name, "code"));
+    let is_small = target.version.code.size <= MAX_EDITABLE_BYTES;
+    let file = if is_small { only_file(visit.api.functions.function_code(&visit.caller, name).await?) } else { None };
+    let code = html! {
+        @if let Some((file, text)) = &file {
+            input type="hidden" name="file" value=(file);
+            (visit.text_area(("code", file, ""), text, 22))
+        } @else { p.muted { "The code is more than one small file, so it is replaced as a zip." } }
+        (upload("The next invocation runs the new code."))
+        div { button.primary { "Deploy" } }
+    };
+    let environment = String::from_iter(config.environment.iter().map(|(name, value)| format!("{name}={value}\n")));
+    let settings = html! {
+        (settings(visit, &config.handler, config.timeout_secs, &environment))
+        textarea hidden name="old_environment" { "\n" (environment) }
+        div { button { "Save settings" } }
+    };
+    Ok(frame::page(
+        visit,
+        target,
+        "Code and settings",
+        html! {
+            div.narrow {
+                div.card { (visit.form(&link, "deploy", code)) }
+                div.card { (visit.form(&link, "save", settings)) }
+                (visit.danger(&link, "delete", "Delete the function", "Its triggers go too. Its queues keep their messages.", &name.name))
+            }
+        },
+    ))
+}
+
+pub async fn act(visit: &Visit<'_>, name: &FunctionName) -> Result<Option<String>> {
+    let (functions, caller, fields) = (&visit.api.functions, &visit.caller, &visit.fields);
+    match fields.text("action") {
+        "deploy" => {
+            let pasted =
+                || zip_of(fields.filled("file").ok_or_else(|| Problem::bad("Choose a zip."))?, &fields.lines("code"));
+            let zip = fields.file.clone().map_or_else(pasted, Ok)?;
+            let new = NewCode {
+                zip,
+                config: ConfigInput::default(),
+                publish: false,
+                dry_run: false,
+                expected_revision: None,
+            };
+            functions.update_code(caller, name, new).await?;
+        }
+        "delete" => {
+            visit.confirm(&name.name)?;
+            functions.delete_function(caller, name).await?;
+            for mapping in
+                functions.list_mappings(caller, Some(&name.region))?.iter().filter(|it| it.function.name == name.name)
+            {
+                functions.delete_mapping(caller, &mapping.id.to_string()).await?;
+            }
+            return Ok(links::done("/".into(), "deleted"));
+        }
+        _ => {
+            // A value with a line break in it doesn't survive the text area, so an untouched environment is left alone.
+            let members = match fields.text("environment") == fields.text("old_environment") {
+                true => json!({ "Handler": fields.filled("handler"), "Timeout": fields.parsed::<i64>("timeout")? }),
+                false => setting_members(visit)?,
+            };
+            functions.update_config(caller, name, config(members), None).await?;
+        }
+    }
+    Ok(links::done(links::function(name, "code"), "saved"))
+}

@@ -1,0 +1,96 @@
+//! One message's story, as a timeline.
+
+use api::Reply;
+use broker::{Peeked, Summary, Trace, Whereabouts};
+use maud::{Markup, html};
+use queue::{
+    QueueName, Seq, Status, brief,
+    history::{Ending, What, counted},
+};
+
+use crate::{
+    Problem, Result, Visit, links,
+    view::{clock, indented, story, verbatim},
+};
+
+pub async fn by_id(visit: &Visit<'_>) -> Result<Reply> {
+    let id =
+        visit.fields.parsed("id")?.ok_or_else(|| Problem::bad("Enter a message's id, as SendMessage returned it."))?;
+    Ok(page(visit, &visit.api.broker.trace(&visit.caller, id).await?))
+}
+
+pub async fn by_number(visit: &Visit<'_>, queue: &Summary, seq: Seq) -> Result<Reply> {
+    Ok(page(visit, &visit.api.broker.trace_at(&visit.caller, &queue.name, seq).await?))
+}
+
+fn page(visit: &Visit, trace: &Trace) -> Reply {
+    visit.page("Message", html! {
+        div #story data-live {
+            div.heading {
+                p.kind { "Message" @if let Some(queue) = trace.now.queue() { " in " a href=(links::queue(queue, "")) { (queue.name()) } } }
+                h1.id { (trace.id) }
+            }
+            @if trace.only_failed_with_its_batch {
+                p.notice.warn { "This message has only ever failed along with a whole batch. It may be fine." }
+            }
+            div.columns {
+                section { h2 { "What happened" } (timeline(visit, trace)) }
+                section {
+                    @if let Whereabouts::Here { queue, message, .. } = &trace.now { (content(visit, queue, message)) }
+                    @else { h2 { "Body" } p.muted { "A body goes when its message does." } }
+                }
+            }
+        }
+    })
+}
+
+fn timeline(visit: &Visit, trace: &Trace) -> Markup {
+    let last_failure = trace.events.iter().rposition(|event| event.failure().is_some());
+    let region = trace.now.queue().map_or("", QueueName::region);
+    let (at, is_well) = match &trace.now {
+        Whereabouts::Gone { at, ending, .. } => (*at, Some(matches!(ending, Ending::Deleted { .. }))),
+        _ => (None, None),
+    };
+    html! {
+        ol.timeline {
+            @for (n, event) in trace.events.iter().enumerate() {
+                @if let skipped @ 1.. = trace.attempts_left_out_before(n) { li.gap { p.muted { (counted(skipped, "attempt")) " not kept" } } }
+                li.bad[event.failure().is_some()].moved[matches!(event.what, What::DeadLettered { .. } | What::Redriven { .. })] {
+                    (clock(event.at))
+                    h3 { (event.what) }
+                    @if let Some(failure) = event.failure() { (story::failure(failure, region, Some(n) == last_failure)) }
+                }
+            }
+            li.now.good[is_well == Some(true)].bad[is_well == Some(false)] {
+                @if let Some(at) = at { (clock(at)) } @else { time { "Now" } }
+                h3 { (trace.now.describe(visit.now)) }
+            }
+        }
+    }
+}
+
+fn content(visit: &Visit, queue: &QueueName, message: &Peeked) -> Markup {
+    let redrive = links::with(links::queue(queue, "redrive"), [("seq", Some(message.seq.to_string()))]);
+    html! {
+        div.split {
+            h2 { "Body" }
+            // As JSON, because an HTML parser would change its carriage returns.
+            button.quiet data-copy=(serde_json::json!(message.body)) { "Copy" }
+        }
+        @if let Some(laid_out) = indented(&message.body) {
+            (verbatim(&laid_out))
+            details { summary { "As it was sent" } (verbatim(&message.body)) }
+        } @else { (verbatim(&message.body)) }
+        @if message.dead_letter_source.is_some() && message.status == Status::Visible {
+            p { a.button.primary href=(redrive) { "Redrive or edit…" } }
+        }
+        dl {
+            @for (name, attribute) in &message.attributes { dt { (name) } dd { code { (attribute.value) } " " small { (attribute.data_type) } } }
+            @if let Some(group) = &message.group { dt { "Group" } dd { (group) } }
+            dt { "Size" } dd { (counted(message.body.len(), "byte")) }
+            dt { "Receives" } dd { (message.receive_count) }
+            dt { "Sender" } dd { (message.sender) }
+            dt { "Expires" } dd { "in " (brief(message.expires_at.since(visit.now))) }
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The first screen: each flow from a queue through its consumers to its dead-letter queue, what is stuck first.
+
+use api::Reply;
+use broker::Summary;
+use doctor::{Survey, Trigger};
+use maud::{Markup, html};
+use queue::{
+    brief,
+    history::{counted, grouped},
+};
+
+use super::{doctor::banner, queue::counts};
+use crate::{Result, Visit, links, view::empty};
+
+const MAX_FLOWS: usize = 100;
+/// From this many, there is a box to find one.
+const MANY_FLOWS: usize = 8;
+
+struct Flow<'a> {
+    queue: &'a Summary,
+    dead: Option<&'a Summary>,
+    is_unattended: bool,
+}
+
+impl Flow<'_> {
+    fn dead_letters(&self) -> usize {
+        self.dead.map_or(0, |dead| dead.figures.counts.total())
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.dead_letters() > 0 || self.is_unattended || self.queue.failed > 0
+    }
+}
+
+pub async fn show(visit: &Visit<'_>) -> Result<Reply> {
+    let (api, wanted) = (visit.api, visit.fields.text("q").trim());
+    let survey = Survey::take(&api.broker, &api.functions, &visit.caller, visit.now).await?;
+    let is_source = |queue: &&Summary| {
+        queue.sources.is_empty() || queue.settings.redrive.is_some() || survey.triggers_of(&queue.name).next().is_some()
+    };
+    let mut flows = Vec::from_iter(survey.queues.iter().filter(is_source).map(|queue| Flow {
+        queue,
+        dead: queue.settings.redrive.as_ref().and_then(|policy| survey.queue(&policy.target)),
+        is_unattended: queue.figures.counts.visible > 0 && !survey.is_consumed(queue),
+    }));
+    let is_many = flows.len() >= MANY_FLOWS;
+    flows.retain(|flow| flow.queue.name.name().contains(wanted));
+    flows.sort_by_key(|flow| !flow.is_stuck());
+    let mut rows = Vec::new();
+    for flow in flows.iter().take(MAX_FLOWS) {
+        rows.push(row(visit, &survey, flow).await);
+    }
+    let mut loose = api.functions.list_functions(&visit.caller, None)?;
+    let is_fed = |trigger: &Trigger| survey.queue(&trigger.mapping.queue).is_some();
+    loose.retain(|function| {
+        !survey.triggers.iter().any(|it| it.mapping.function.with(None) == function.name && is_fed(it))
+    });
+
+    Ok(visit.page("Overview", html! {
+        div #top data-live {
+            @if !survey.queues.is_empty() { (headline(&survey)) (banner(&survey.findings())) }
+        }
+        @if is_many { form.toolbar { input type="search" name="q" value=(wanted) placeholder="Find a queue" aria-label="Find a queue"; } }
+        div #flows data-live {
+            @if survey.queues.is_empty() { (welcome(visit)) }
+            @for row in rows { (row) }
+            @if flows.len() > MAX_FLOWS { p.muted { "And " (counted(flows.len() - MAX_FLOWS, "more queue")) ". Find one by its name." } }
+            @if !loose.is_empty() {
+                h2 { "Functions without a queue" }
+                div.chips { @for it in &loose { a.button href=(links::function(&it.name, "")) { (it.name) (visit.region_tag(&it.name.region)) } } }
+            }
+        }
+    }))
+}
+
+fn headline(survey: &Survey) -> Markup {
+    let (dead, live): (Vec<_>, Vec<_>) = survey.queues.iter().partition(|queue| !queue.sources.is_empty());
+    let dead_letters: usize = dead.iter().map(|queue| queue.figures.counts.total()).sum();
+    let sum = |count: fn(&Summary) -> usize| live.iter().map(|queue| count(queue)).sum::<usize>();
+    let unattended = live.iter().any(|queue| queue.figures.counts.visible > 0 && !survey.is_consumed(queue));
+    html! {
+        div.heading {
+            h1 {
+                @if dead_letters > 0 { (counted(dead_letters, "dead letter")) " to look at" }
+                @else if sum(|queue| queue.failed) > 0 { (counted(sum(|queue| queue.failed), "message")) " failing" }
+                @else if unattended { "Messages are waiting for a consumer" }
+                @else { "Nothing is stuck" }
+            }
+            p.muted {
+                (grouped(sum(|it| it.figures.counts.visible) as u64)) " waiting · "
+                (grouped(sum(|it| it.figures.counts.in_flight) as u64)) " in flight · "
+                (counted(survey.queues.len(), "queue"))
+            }
+        }
+    }
+}
+
+fn welcome(visit: &Visit) -> Markup {
+    let endpoint =
+        visit.api.public_url.as_ref().map_or_else(|| format!("http://{}", visit.api.address), ToString::to_string);
+    empty(
+        "No queues yet",
+        html! {
+            p { "Put work on a queue, let a function consume it, and find what failed in its dead-letter queue. You can build all three here." }
+            a.button.primary href=(links::page("new-queue")) { "Create a queue" }
+            p.muted { "Or point any AWS SDK at " code { (endpoint) } "." }
+        },
+    )
+}
+
+async fn row(visit: &Visit<'_>, survey: &Survey, flow: &Flow<'_>) -> Markup {
+    let Flow { queue, dead, is_unattended } = *flow;
+    let (name, figures) = (&queue.name, &queue.figures);
+    let top_cause = match dead.filter(|_| flow.dead_letters() > 0) {
+        Some(dead) => visit
+            .api
+            .broker
+            .failures(&visit.caller, &dead.name, 1)
+            .await
+            .ok()
+            .and_then(|it| it.groups.into_iter().next()),
+        None => None,
+    };
+    html! {
+        section.flow aria-label=(name.name()) {
+            div.node.warn[is_unattended || queue.failed > 0] {
+                p.kind { "Queue" (visit.region_tag(name.region())) }
+                h3 { a href=(links::queue(name, "")) { (name.name()) } }
+                (counts(queue))
+                p.muted {
+                    @if let Some(oldest) = figures.oldest_at { "Oldest " (brief(visit.now.since(oldest))) " · " }
+                    (rate(figures.in_per_second)) " in"
+                }
+                @if queue.failed > 0 { a.flag href=(links::queue(name, "failures")) { (grouped(queue.failed as u64)) " retrying after a failure" } }
+            }
+            div.arrow { span { (rate(figures.done_per_second)) " done" } }
+            div.consumers {
+                @for trigger in survey.triggers_of(name) { (consumer(trigger)) }
+                @if survey.triggers_of(name).next().is_none() { (client(visit, survey, flow)) }
+            }
+            div.arrow.dashed {
+                span { @if let Some(policy) = &queue.settings.redrive { "after " (counted(policy.max_receive_count.get(), "attempt")) } }
+            }
+            @if let Some(dead) = dead {
+                div.node.bad[flow.dead_letters() > 0] {
+                    p.kind { "Dead-letter queue" }
+                    h3 { a href=(links::queue(&dead.name, "failures")) { (dead.name.name()) } }
+                    @if let Some(oldest) = dead.figures.oldest_at {
+                        div.counts { a href=(links::queue(&dead.name, "failures")) { b { (grouped(flow.dead_letters() as u64)) } "oldest " (brief(visit.now.since(oldest))) } }
+                        @if let Some(cause) = top_cause { p.cause title=(cause.label) { (cause.label) } }
+                    } @else { p.muted { "Empty" } }
+                }
+            } @else {
+                div.node.absent { p.kind { "No dead-letter queue" } a href=(links::queue(name, "settings")) { "Choose one" } }
+            }
+        }
+    }
+}
+
+fn consumer(Trigger { mapping, timeout_secs }: &Trigger) -> Markup {
+    html! {
+        div.node.warn[!mapping.enabled || timeout_secs.is_none()] {
+            p.kind { "Function" }
+            h3 { a href=(links::function(&mapping.function, "")) { (mapping.function) } }
+            p.muted { "Batches of up to " (grouped(mapping.batch_size.into())) }
+            @if timeout_secs.is_none() { span.flag { "The function has been deleted" } } @else if !mapping.enabled { span.flag { "Paused" } }
+        }
+    }
+}
+
+fn client(visit: &Visit, survey: &Survey, flow: &Flow) -> Markup {
+    html! {
+        @if let Some(at) = flow.queue.figures.last_receive_at.filter(|_| survey.is_consumed(flow.queue)) {
+            div.node { p.kind { "Consumer" } h3 { "An SQS client" } p.muted { "Last asked " (visit.ago(at)) } }
+        } @else {
+            div.node.absent {
+                p.kind { "No consumer" }
+                a href=(links::with(links::page("new-function"), [("queue", Some(flow.queue.name.to_string()))])) { "Add a function" }
+            }
+        }
+    }
+}
+
+fn rate(per_second: f64) -> String {
+    if per_second > 0.0 && per_second < 9.95 {
+        format!("{per_second:.1}/s")
+    } else {
+        format!("{}/s", grouped(per_second.round() as u64))
+    }
+}

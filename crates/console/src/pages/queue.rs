@@ -1,0 +1,69 @@
+//! What a queue's pages share.
+
+use api::Reply;
+use broker::{Filter, Summary};
+use maud::{Markup, html};
+use queue::{QueueName, Status, history::grouped};
+
+use crate::{Result, Visit, links, view};
+
+pub const STATUSES: [(&str, Status); 3] =
+    [("visible", Status::Visible), ("in_flight", Status::InFlight), ("delayed", Status::Delayed)];
+
+pub fn page(visit: &Visit, queue: &Summary, tab: &str, content: Markup) -> Reply {
+    let name = &queue.name;
+    let tabs = [("Messages", ""), ("Failures", "failures"), ("Send", "send"), ("Settings", "settings")];
+    visit.page(&format!("{} · {tab}", name.name()), html! {
+        div.heading.split {
+            div {
+                p.kind { @if queue.sources.is_empty() { "Queue" } @else { "Dead-letter queue" } (visit.region_tag(name.region())) }
+                h1 { (name.name()) }
+                @if !queue.sources.is_empty() {
+                    p.muted { "For " @for (n, source) in queue.sources.iter().take(5).enumerate() { @if n > 0 { ", " } a href=(links::queue(source, "")) { (source.name()) } } }
+                }
+            }
+            div #counts data-live { (counts(queue)) }
+        }
+        (view::tabs(&tabs.map(|(label, tab)| (label, links::queue(name, tab))), tab))
+        (content)
+    })
+}
+
+/// Each count links to its list.
+pub fn counts(queue: &Summary) -> Markup {
+    let counts = queue.figures.counts;
+    html! {
+        div.counts {
+            @for ((word, status), count) in STATUSES.into_iter().zip([counts.visible, counts.in_flight, counts.delayed]) {
+                a.zero[count == 0] href=(links::with(links::queue(&queue.name, ""), [("status", Some(word.into()))])) {
+                    b { (grouped(count as u64)) } (view::status_name(status).to_lowercase())
+                }
+            }
+        }
+    }
+}
+
+/// The filter lives in the address, or in the form that was posted.
+pub fn filter(visit: &Visit) -> Result<Filter> {
+    let fields = &visit.fields;
+    Ok(Filter {
+        status: STATUSES.into_iter().find(|(word, _)| *word == fields.text("status")).map(|(_, status)| status),
+        cause: fields.parsed("cause")?,
+        text: fields.filled("q").map(Into::into),
+        seqs: fields.all("seq").map(str::parse).collect::<Result<_, _>>().map_err(|_| crate::Problem::no_page())?,
+        ..Filter::default()
+    })
+}
+
+/// A link to one of the queue's pages with the visit's filter.
+pub fn filtered_link(visit: &Visit, name: &QueueName, tab: &str, from: Option<u64>) -> String {
+    let kept = ["status", "cause", "q"].map(|field| (field, visit.fields.filled(field).map(Into::into)));
+    links::with(links::queue(name, tab), kept.into_iter().chain([("from", from.map(|from| from.to_string()))]))
+}
+
+/// The region's other queues of the same type, as options.
+pub fn relatives(visit: &Visit, name: &QueueName) -> Result<Vec<(String, String)>> {
+    let queues = visit.api.broker.list_queues(&visit.caller, name.region(), "", Default::default())?.queues;
+    let others = queues.into_iter().filter(|other| other != name && other.is_fifo() == name.is_fifo());
+    Ok(others.map(|other| (other.name().into(), other.name().into())).collect())
+}

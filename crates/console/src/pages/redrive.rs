@@ -1,0 +1,91 @@
+//! A redrive's dry run, which is also its confirmation.
+
+use api::Reply;
+use broker::{Redrive, RedrivePlan, Summary};
+use maud::html;
+use queue::{Edit, QueueName, history::counted, limits::MovesPerSecond};
+
+use super::{messages::table, queue as frame};
+use crate::{Result, Visit, links, view::empty};
+
+fn request(visit: &Visit, name: &QueueName, dry_run: bool) -> Result<Redrive> {
+    let fields = &visit.fields;
+    // A text area can't keep a body's carriage returns, so only a change that the visitor made counts.
+    let new_body = (fields.text("body") != fields.text("old_body")).then(|| Edit::Body(fields.lines("body")));
+    let replacement = fields
+        .get("find")
+        .filter(|old| !old.is_empty())
+        .map(|old| Edit::Replace(old.into(), fields.text("replace").into()));
+    Ok(Redrive {
+        filter: frame::filter(visit)?,
+        to: fields.filled("to").map(|to| super::queue_name(name.region(), to)).transpose()?,
+        per_second: fields.parsed("rate")?,
+        edit: new_body.or(replacement),
+        dry_run,
+    })
+}
+
+pub async fn show(visit: &Visit<'_>, queue: &Summary) -> Result<Reply> {
+    let (name, broker) = (&queue.name, &visit.api.broker);
+    // A plan that is refused, say for a message with no queue to go back to, is shown in its plain form to be mended.
+    let asked = request(visit, name, true)?;
+    let plain = Redrive { to: Some(name.clone()), edit: None, per_second: None, ..asked.clone() };
+    let (RedrivePlan { messages, hidden, samples, .. }, refusal) =
+        match broker.redrive(&visit.caller, name, asked).await {
+            Ok(plan) => (plan, None),
+            Err(refusal) => {
+                (broker.redrive(&visit.caller, name, plain).await?, Some(refusal).filter(|_| visit.refusal.is_none()))
+            }
+        };
+    let origin = [(String::new(), "Back to where each came from".into())];
+    let destinations = origin.into_iter().chain(frame::relatives(visit, name)?);
+    let form = html! {
+        @for field in ["status", "cause", "q", "seq"] { @for value in visit.fields.all(field) { input type="hidden" name=(field) value=(value); } }
+        div.pair {
+            (visit.select(("to", "Destination", ""), "", destinations))
+            (visit.number(("rate", "Messages a second", "Empty for full speed."), "", (MovesPerSecond::MIN, MovesPerSecond::MAX)))
+        }
+        @if let ([only], 1) = (&samples[..], messages) {
+            (visit.text_area(("body", "Body", "Change it to redrive a mended message."), &only.body, 8))
+            textarea hidden name="old_body" { "\n" (visit.fields.get("old_body").unwrap_or(&only.body)) }
+        } @else {
+            details open[!visit.fields.text("find").is_empty()] {
+                summary { "Edit the bodies" }
+                div.pair { (visit.input(("find", "Find", ""), "", false)) (visit.input(("replace", "Replace with", ""), "", false)) }
+            }
+        }
+        div.toolbar {
+            button.primary { "Redrive " (counted(messages, "message")) }
+            button name="preview" value="yes" { "Dry run" }
+            a href=(links::queue(name, "failures")) { "Cancel" }
+        }
+    };
+    Ok(frame::page(
+        visit,
+        queue,
+        "Failures",
+        html! {
+            @if let Some(refusal) = refusal { p.notice.bad role="alert" { (refusal) } }
+            @if hidden > 0 { p.notice.warn { "Left alone, as in flight or delayed: " (counted(hidden, "message")) "." } }
+            @if messages == 0 {
+                (empty("Nothing to redrive", html! { p { "No waiting message matches." } }))
+            } @else {
+                div.card {
+                    h2 { "Redrive " (counted(messages, "message")) "?" }
+                    p.muted { "Each gets a new id and a fresh set of attempts, and keeps its attributes, its group and its story. Nothing has moved yet." }
+                    (visit.form(&links::queue(name, "redrive"), "redrive", form))
+                }
+                h2 { @if messages > samples.len() { "The first " (samples.len()) } @else { "What would move" } }
+                (table(visit, name, &samples, false))
+            }
+        },
+    ))
+}
+
+pub async fn act(visit: &Visit<'_>, name: &QueueName) -> Result<Option<String>> {
+    if visit.fields.get("preview").is_some() {
+        return Ok(None);
+    }
+    let plan = visit.api.broker.redrive(&visit.caller, name, request(visit, name, false)?).await?;
+    Ok(plan.task.map(|_| links::queue(name, "failures")))
+}

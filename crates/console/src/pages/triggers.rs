@@ -1,0 +1,89 @@
+//! A function's event source mappings.
+
+use functions::definitions::{FunctionName, MappingInput};
+use maud::{Markup, html};
+use queue::QueueName;
+use serde_json::{Value, json};
+
+use crate::{Problem, Result, Visit, links};
+
+const REPORTS: [&str; 1] = ["ReportBatchItemFailures"];
+
+pub fn section(visit: &Visit, function: &FunctionName) -> Result<Markup> {
+    let (link, mut mappings) =
+        (links::function(function, ""), visit.api.functions.list_mappings(&visit.caller, Some(&function.region))?);
+    mappings.retain(|mapping| mapping.function.name == function.name);
+    let mut queues = visit.api.broker.list_queues(&visit.caller, &function.region, "", Default::default())?.queues;
+    queues.retain(|queue| mappings.iter().all(|mapping| mapping.queue != *queue));
+    let add = html! {
+        div.pair {
+            (visit.select(("queue", "Queue", ""), "", queues.iter().map(|queue| (queue.name().into(), queue.name().into()))))
+            (visit.number(("batch_size", "Batch size", "Over 10, a batch is gathered for up to a second."), 10, (1, 10_000)))
+        }
+        (visit.checkbox(("reports", "The handler returns batchItemFailures", "Then only the messages that it lists are retried."), true))
+        div { button.primary { "Add trigger" } }
+    };
+    Ok(html! {
+        @for mapping in &mappings {
+            @let button = |action, label| visit.form(&link, action, html! { input type="hidden" name="mapping" value=(mapping.id); button { (label) } });
+            div.card.split.warn[!mapping.enabled] {
+                div {
+                    h3 { a href=(links::queue(&mapping.queue, "")) { (mapping.queue.name()) } @if !mapping.enabled { " " span.flag { "Paused" } } }
+                    p.muted {
+                        "Batches of up to " (mapping.batch_size) " · "
+                        @if mapping.reports_item_failures { "retries the messages that the handler lists" } @else { "retries whole batches" }
+                        @if !mapping.filters.is_empty() { " · filtered" }
+                    }
+                }
+                div.toolbar {
+                    @if !mapping.reports_item_failures { (button("report", "Honour batchItemFailures")) }
+                    @if mapping.enabled { (button("pause", "Pause")) } @else { (button("resume", "Resume")) (button("remove", "Remove")) }
+                }
+            }
+        }
+        @if !queues.is_empty() {
+            details.card open[mappings.is_empty()] { summary { "Add a trigger" } (visit.form(&link, "add", add)) }
+        } @else if mappings.is_empty() {
+            p.muted { "No queue feeds this function. " a href=(links::page("new-queue")) { "Create one" } " first." }
+        }
+    })
+}
+
+fn input(members: Value) -> MappingInput {
+    serde_json::from_value(members).expect("the members are of the right types")
+}
+
+pub async fn add(
+    visit: &Visit<'_>,
+    function: &FunctionName,
+    queue: &QueueName,
+    batch_size: i64,
+    reports: bool,
+) -> Result<()> {
+    let mapping = input(json!({
+        "EventSourceArn": queue.arn(&visit.api.node.account),
+        "FunctionName": function.name,
+        "BatchSize": batch_size,
+        "MaximumBatchingWindowInSeconds": u8::from(batch_size > 10),
+        "FunctionResponseTypes": reports.then_some(REPORTS),
+    }));
+    Ok(visit.api.functions.create_mapping(&visit.caller, &function.region, mapping).await.map(drop)?)
+}
+
+pub async fn act(visit: &Visit<'_>, function: &FunctionName) -> Result<Option<String>> {
+    let (functions, fields, id) = (&visit.api.functions, &visit.fields, visit.fields.text("mapping"));
+    let update = async |members| functions.update_mapping(&visit.caller, id, input(members)).await.map(drop);
+    match fields.text("action") {
+        "add" => {
+            let queue = super::queue_name(&function.region, fields.text("queue"))?;
+            add(visit, function, &queue, fields.parsed("batch_size")?.unwrap_or(10), fields.get("reports").is_some())
+                .await?;
+        }
+        "pause" => update(json!({ "Enabled": false })).await?,
+        "resume" => update(json!({ "Enabled": true })).await?,
+        "report" => update(json!({ "FunctionResponseTypes": REPORTS })).await?,
+        "remove" => drop(functions.delete_mapping(&visit.caller, id).await?),
+        _ => return Err(Problem::no_page()),
+    }
+    Ok(Some(links::function(function, "")))
+}

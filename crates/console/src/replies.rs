@@ -1,0 +1,91 @@
+//! HTTP replies, and the errors that become pages.
+
+use api::{Reply, respond};
+use hyper::{
+    StatusCode,
+    header::{self, HeaderValue},
+};
+use maud::Markup;
+use queue::Refusal;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub struct Problem {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn bad(message: impl Into<String>) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, message: message.into() }
+    }
+
+    pub fn no_page() -> Self {
+        Self { status: StatusCode::NOT_FOUND, message: "There is no such page.".into() }
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let missing = matches!(refusal, Refusal::NoSuchQueue | Refusal::NoSuchMessage);
+        Self {
+            status: if missing { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST },
+            message: refusal.to_string(),
+        }
+    }
+}
+
+impl From<broker::Error> for Problem {
+    fn from(error: broker::Error) -> Self {
+        match error {
+            broker::Error::Refused(refusal) => refusal.into(),
+            other => functions::Error::from(other).into(),
+        }
+    }
+}
+
+impl From<functions::Error> for Problem {
+    fn from(error: functions::Error) -> Self {
+        let api::Fault { status, message, .. } = error.into();
+        Self { status, message }
+    }
+}
+
+pub fn html(status: StatusCode, page: Markup) -> Reply {
+    respond(status, "text/html; charset=utf-8", page.into_string())
+}
+
+pub fn redirect(to: &str) -> Reply {
+    let mut reply = respond(StatusCode::SEE_OTHER, "text/plain", "");
+    reply.headers_mut().insert(header::LOCATION, to.parse().expect("a link is plain text"));
+    reply
+}
+
+pub fn download(name: &str, content: Vec<u8>) -> Reply {
+    let mut reply = respond(StatusCode::OK, "application/jsonl", content);
+    let disposition = format!("attachment; filename=\"{name}\"").parse().expect("a queue's name is plain text");
+    reply.headers_mut().insert(header::CONTENT_DISPOSITION, disposition);
+    reply
+}
+
+pub fn asset(path: &[&str]) -> Option<Reply> {
+    let (content_type, content) = match path {
+        ["console.css"] => ("text/css; charset=utf-8", include_str!("../assets/console.css")),
+        ["console.mjs"] => ("text/javascript; charset=utf-8", include_str!("../assets/console.mjs")),
+        ["icon.svg"] => ("image/svg+xml", include_str!("../assets/icon.svg")),
+        _ => return None,
+    };
+    Some(respond(StatusCode::OK, content_type, content))
+}
+
+pub fn secured(mut reply: Reply) -> Reply {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    reply.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    reply
+}

@@ -1,0 +1,86 @@
+//! Form controls. Each shows what was just posted, if anything, and otherwise its default.
+
+use maud::{Markup, html};
+
+use crate::Visit;
+
+/// A control's name, its label, and a hint that may be empty.
+pub type About<'a> = (&'a str, &'a str, &'a str);
+
+fn labelled((_, label, hint): About, control: Markup) -> Markup {
+    html! { label { span { (label) } (control) @if !hint.is_empty() { small { (hint) } } } }
+}
+
+impl Visit<'_> {
+    pub fn token(&self) -> Markup {
+        html! { input type="hidden" name="token" value=(self.form_token); }
+    }
+
+    /// A form that posts `action` to the page at `link`.
+    pub fn form(&self, link: &str, action: &str, content: Markup) -> Markup {
+        html! {
+            form.stack method="post" action=(link) enctype="multipart/form-data" {
+                (self.token()) input type="hidden" name="action" value=(action); (content)
+            }
+        }
+    }
+
+    fn value(&self, name: &str, default: impl ToString) -> String {
+        self.fields.get(name).map_or_else(|| default.to_string(), Into::into)
+    }
+
+    pub fn input(&self, about: About, default: impl ToString, required: bool) -> Markup {
+        labelled(
+            about,
+            html! { input name=(about.0) value=(self.value(about.0, default)) required[required] autocomplete="off" autocapitalize="off"; },
+        )
+    }
+
+    pub fn number(&self, about: About, default: impl ToString, (min, max): (impl ToString, impl ToString)) -> Markup {
+        labelled(
+            about,
+            html! { input type="number" name=(about.0) value=(self.value(about.0, default)) min=(min.to_string()) max=(max.to_string()); },
+        )
+    }
+
+    pub fn text_area(&self, about: About, default: &str, rows: usize) -> Markup {
+        labelled(
+            about,
+            html! { textarea name=(about.0) rows=(rows) spellcheck="false" { "\n" (self.value(about.0, default)) } },
+        )
+    }
+
+    /// Each option is its value and its label.
+    pub fn select(&self, about: About, default: &str, options: impl IntoIterator<Item = (String, String)>) -> Markup {
+        let chosen = self.value(about.0, default);
+        labelled(
+            about,
+            html! {
+                select name=(about.0) { @for (value, label) in options { option value=(value) selected[value == chosen] { (label) } } }
+            },
+        )
+    }
+
+    pub fn checkbox(&self, (name, label, hint): About, default: bool) -> Markup {
+        let checked = if self.refusal.is_some() { self.fields.get(name).is_some() } else { default };
+        html! { label.check { input type="checkbox" name=(name) checked[checked]; span { (label) small { (hint) } } } }
+    }
+
+    /// A form for what can't be undone. It goes through only with `name` typed in: see [`Self::confirm`].
+    pub fn danger(&self, link: &str, action: &str, title: &str, warning: &str, name: &str) -> Markup {
+        let form = html! {
+            p.muted { (warning) }
+            label { span { "Type " code { (name) } " to confirm" } input name="confirm" required autocomplete="off" autocapitalize="off"; }
+            div { button.danger { (title) } }
+        };
+        html! { details.card { summary { (title) } (self.form(link, action, form)) } }
+    }
+
+    pub fn confirm(&self, name: &str) -> crate::Result<()> {
+        if self.fields.filled("confirm") == Some(name) {
+            Ok(())
+        } else {
+            Err(crate::Problem::bad(format!("Type {name} to confirm.")))
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds the traps in a set of definitions and figures: settings that silently lose or repeat messages, and signs that
+//! they already have. [`Survey::take`] gathers the facts, and [`Survey::findings`] judges them with no I/O.
+
+mod dead_letters;
+mod queues;
+mod triggers;
+
+use std::sync::Arc;
+
+use access::Caller;
+use broker::{Broker, Summary};
+use functions::{Functions, definitions::Mapping};
+use queue::{QueueName, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub struct Survey {
+    pub now: Timestamp,
+    /// By name.
+    pub queues: Vec<Summary>,
+    pub triggers: Vec<Trigger>,
+    /// Queues that clients asked for in vain, and when.
+    pub misses: Vec<(QueueName, Timestamp)>,
+}
+
+pub struct Trigger {
+    pub mapping: Arc<Mapping>,
+    /// Absent if the function is gone.
+    pub timeout_secs: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Messages are being lost or repeated, or will be.
+    Serious,
+    Warning,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub severity: Severity,
+    /// Names the kind of trap, and never changes.
+    pub code: String,
+    pub queue: QueueName,
+    pub problem: String,
+    pub consequence: String,
+    pub fix: String,
+}
+
+impl Finding {
+    fn new(severity: Severity, code: &str, queue: &QueueName, [problem, consequence, fix]: [&str; 3]) -> Self {
+        let (code, problem, consequence, fix) = (code.into(), problem.into(), consequence.into(), fix.into());
+        Self { severity, code, queue: queue.clone(), problem, consequence, fix }
+    }
+}
+
+impl Survey {
+    pub async fn take(
+        broker: &Broker,
+        functions: &Functions,
+        caller: &Caller,
+        now: Timestamp,
+    ) -> functions::Result<Self> {
+        let trigger = |mapping: Arc<Mapping>| {
+            let target = functions.read(caller, "lambda:GetFunctionConfiguration", &mapping.function).ok();
+            Trigger { timeout_secs: target.map(|target| target.version.config.timeout_secs), mapping }
+        };
+        let triggers = functions.list_mappings(caller, None)?.into_iter().map(trigger).collect();
+        let mut queues = broker.summaries(caller).await?;
+        queues.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Self { now, queues, triggers, misses: broker.misses(caller)? })
+    }
+
+    /// The serious ones first.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for queue in &self.queues {
+            findings.extend(queues::check(self, queue));
+            findings.extend(dead_letters::check_source(self, queue));
+            findings.extend(dead_letters::check_target(self, queue));
+        }
+        findings.extend(self.triggers.iter().flat_map(|trigger| triggers::check(self, trigger)));
+        findings.extend(queues::check_regions(self));
+        findings.sort_by_key(|finding| finding.severity);
+        findings
+    }
+
+    pub fn queue(&self, name: &QueueName) -> Option<&Summary> {
+        self.queues.binary_search_by(|queue| queue.name.cmp(name)).ok().map(|at| &self.queues[at])
+    }
+
+    pub fn triggers_of<'a>(&'a self, queue: &'a QueueName) -> impl Iterator<Item = &'a Trigger> {
+        self.triggers.iter().filter(move |trigger| trigger.mapping.queue == *queue)
+    }
+
+    /// Whether a mapping takes its messages, or a client has lately asked for some.
+    pub fn is_consumed(&self, queue: &Summary) -> bool {
+        let polled = queue.figures.last_receive_at.is_some_and(|at| self.now.since(at) < queues::UNCONSUMED_AFTER);
+        let mut triggers = self.triggers_of(&queue.name);
+        polled || triggers.any(|trigger| trigger.mapping.enabled && trigger.timeout_secs.is_some())
+    }
+}

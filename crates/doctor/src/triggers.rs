@@ -1,0 +1,36 @@
+//! Traps between a queue and the function that it feeds.
+
+use crate::{Finding, Severity::*, Survey, Trigger};
+
+/// AWS's advice.
+const VISIBILITY_PER_TIMEOUT: u32 = 6;
+
+pub fn check(survey: &Survey, Trigger { mapping, timeout_secs }: &Trigger) -> Vec<Finding> {
+    let (name, function, mut findings) = (mapping.queue.name(), &mapping.function, Vec::new());
+    let visibility = survey.queue(&mapping.queue).map(|queue| queue.settings.visibility_timeout.get());
+    if let Some((visibility @ 1.., timeout)) = visibility.zip(*timeout_secs) {
+        let advised = VISIBILITY_PER_TIMEOUT * timeout + mapping.window_secs;
+        let fix = format!("Raise the queue's VisibilityTimeout to {advised} s, or shorten the function's Timeout.");
+        if visibility < timeout {
+            findings.push(Finding::new(Serious, "visibility_under_timeout", &mapping.queue, [
+                &format!("{name}'s visibility timeout, {visibility} s, is shorter than the {timeout} s timeout of function {function}."),
+                "A slow batch returns while it is still running, and is processed twice.",
+                &fix,
+            ]));
+        } else if visibility < advised {
+            findings.push(Finding::new(Warning, "short_visibility_timeout", &mapping.queue, [
+                &format!("{name}'s visibility timeout, {visibility} s, is under six times the {timeout} s timeout of function {function}."),
+                "On AWS a throttled or slow batch can return before it is done, and is processed twice.",
+                &fix,
+            ]));
+        }
+    }
+    if mapping.ignored_report_at.is_some() {
+        findings.push(Finding::new(Serious, "ignored_batch_item_failures", &mapping.queue, [
+            &format!("Function {function} returns batchItemFailures, but its mapping from {name} ignores them."),
+            "The messages that it reports as failed are deleted with the rest of their batch.",
+            &format!("aws lambda update-event-source-mapping --uuid {} --function-response-types ReportBatchItemFailures", mapping.id),
+        ]));
+    }
+    findings
+}

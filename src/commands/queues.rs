@@ -1,0 +1,43 @@
+use anyhow::Result;
+use broker::Summary;
+use queue::{brief, history::grouped};
+
+use crate::{
+    client::Client,
+    terminal::{RED, now, say, say_json, styled, table},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only the queues whose names start with this.
+    #[arg(default_value = "", hide_default_value = true)]
+    prefix: String,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    client: Client,
+}
+
+pub async fn run(Options { prefix, json, client }: Options) -> Result<()> {
+    let mut queues: Vec<Summary> = client.ask("queues", &Default::default()).await?;
+    queues.retain(|queue| queue.name.name().starts_with(&prefix));
+    if json {
+        return Ok(say_json(&queues)?);
+    }
+    if queues.is_empty() {
+        return Ok(say("No queues. Create one with any AWS client, or in the console: yukue console")?);
+    }
+    let rows = queues.iter().map(|Summary { name, figures, settings, sources, .. }| {
+        let [visible, in_flight, delayed] =
+            [figures.counts.visible, figures.counts.in_flight, figures.counts.delayed].map(|n| grouped(n as u64));
+        let visible = if sources.is_empty() || visible == "0" { visible } else { styled(RED, visible) };
+        let oldest = figures.oldest_at.map_or("-".into(), |at| brief(now().since(at)));
+        let dead = settings
+            .redrive
+            .as_ref()
+            .map_or("-".into(), |it| format!("{} after {}", it.target.name(), it.max_receive_count));
+        format!("{}\t{}\t{visible}\t{in_flight}\t{delayed}\t{oldest}\t{dead}", name.name(), name.region())
+    });
+    Ok(table("QUEUE\tREGION\tVISIBLE\tIN FLIGHT\tDELAYED\tOLDEST\tDEAD LETTERS TO", rows)?)
+}

@@ -1,0 +1,109 @@
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use api::own::Input;
+use broker::{Progress, Redrive, RedrivePlan};
+use queue::{Edit, QueueName, TaskStatus, history::counted};
+
+use super::peek::{HEADING, Selection, row};
+use crate::{
+    client::Client,
+    terminal::{progress, say, say_json, table},
+};
+
+const ASK_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "With no selection, every visible message moves. Each gets a new id, and keeps its attributes and group."
+)]
+pub struct Options {
+    /// The dead-letter queue.
+    queue: String,
+    #[command(flatten)]
+    selection: Selection,
+    /// Move them here, and not back to where each came from.
+    #[arg(long, value_name = "QUEUE")]
+    to: Option<String>,
+    /// At most this many a second, from 1 to 500.
+    #[arg(long, value_name = "N")]
+    rate: Option<i64>,
+    /// A new body for the one message that is selected.
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    body: Option<String>,
+    /// In each body, replace every OLD with NEW.
+    #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], allow_hyphen_values = true, conflicts_with = "body", action = clap::ArgAction::Set)]
+    replace: Option<Vec<String>>,
+    /// Show what would move, and move nothing.
+    #[arg(long)]
+    dry_run: bool,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    client: Client,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let Options { queue, selection, to, rate, body, replace, dry_run, json, client } = options;
+    let to = to
+        .map(|to| QueueName::new(&client.region(), &to).with_context(|| format!("{to:?} is not a queue's name")))
+        .transpose()?;
+    let edit = body.map(Edit::Body).or(replace.map(|pair| Edit::Replace(pair[0].clone(), pair[1].clone())));
+    let redrive = Redrive { filter: selection.into(), to, per_second: rate, edit, dry_run };
+    let (named, input) = (redrive.filter.ids.len(), Input { queue, redrive, ..Input::default() });
+    let plan: RedrivePlan = {
+        let _spinner = progress("Selecting", None);
+        client.ask("redrive", &input).await?
+    };
+    if plan.hidden > 0 {
+        eprintln!("Left alone, as in flight or delayed: {}.", counted(plan.hidden, "message"));
+    }
+    let task = match plan.task {
+        Some(id) => Some(follow(&client, Input { queue: input.queue, id, ..Input::default() }, plan.messages).await?),
+        None => None,
+    };
+    match &task {
+        _ if json => say_json(
+            &serde_json::json!({ "matched": plan.messages, "hidden": plan.hidden, "samples": plan.samples, "task": task }),
+        )?,
+        Some(task) if task.status == TaskStatus::Completed => say(task.describe())?,
+        Some(_) => {}
+        None if plan.messages == 0 => say("No visible message matches.")?,
+        None => {
+            table(HEADING, plan.samples.iter().map(row))?;
+            say(format!("\nWould redrive {}. Nothing has moved.", counted(plan.messages, "message")))?;
+        }
+    }
+    if let Some(unfinished) = task.filter(|task| task.status != TaskStatus::Completed) {
+        bail!(unfinished.describe());
+    }
+    ensure!(
+        plan.messages >= named,
+        "{} of the ids named no visible message here. `yukue trace` tells where one is",
+        named - plan.messages
+    );
+    Ok(())
+}
+
+/// The server does the work. Ctrl-C stops it there too.
+async fn follow(client: &Client, task: Input, total: usize) -> Result<Progress> {
+    let (bar, mut interrupt) = (
+        progress("Redriving", Some(total)),
+        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?,
+    );
+    loop {
+        let progress: Progress = client
+            .ask("redrive-progress", &task)
+            .await
+            .context("lost sight of the redrive, which goes on in the server")?;
+        bar.set_position(progress.moved as u64);
+        if !progress.is_active {
+            return Ok(progress);
+        }
+        if tokio::time::timeout(ASK_EVERY, interrupt.recv()).await.is_ok() {
+            // It may have just finished.
+            let _ = client.ask::<usize>("redrive-cancel", &task).await;
+        }
+    }
+}

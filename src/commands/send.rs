@@ -1,0 +1,149 @@
+use std::{io, path::PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use broker::PeekedAttribute;
+use queue::{batch::MAX_ENTRIES, history::counted, limits::MESSAGE_BYTES};
+use serde_json::{Value, json};
+
+use crate::{
+    client::{Client, Refused},
+    message_file::{MessageFile, Outgoing},
+    terminal::{progress, say, say_json},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    queue: String,
+    /// The body, or - to read it from standard input.
+    #[arg(required_unless_present = "file", allow_hyphen_values = true)]
+    body: Option<String>,
+    /// Send each line of a JSON Lines file, such as {"body": "…"} or an export's. - is standard input.
+    #[arg(long, conflicts_with_all = ["body", "attribute", "deduplication_id"])]
+    file: Option<PathBuf>,
+    /// A string attribute. Can be repeated.
+    #[arg(long, short, value_name = "NAME=VALUE", value_parser = attribute)]
+    attribute: Vec<(String, PeekedAttribute)>,
+    /// The message group. With --file, for the lines that name none.
+    #[arg(long)]
+    group: Option<String>,
+    /// For a FIFO queue. By default each message gets a new one, so none is dropped as a duplicate.
+    #[arg(long, value_name = "ID")]
+    deduplication_id: Option<String>,
+    /// Hide it for this many seconds first.
+    #[arg(long, value_name = "SECONDS")]
+    delay: Option<i64>,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    client: Client,
+}
+
+fn attribute(text: &str) -> Result<(String, PeekedAttribute), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), PeekedAttribute { data_type: "String".into(), value: value.into() }))
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let Options { queue, body, file, attribute, group, deduplication_id, delay, json, client } = options;
+    let sender = Sender { client: &client, queue: &queue };
+    if let Some(path) = file {
+        let complete =
+            |line: Outgoing| Outgoing { group: line.group.or(group.clone()), delay: line.delay.or(delay), ..line };
+        let count = sender.send_file(&MessageFile::open(&path)?, complete).await?;
+        return Ok(if json {
+            say_json(&json!({ "sent": count }))
+        } else {
+            say(format!("Sent {} to {queue}.", counted(count, "message")))
+        }?);
+    }
+    let body = match body.unwrap_or_default() {
+        dash if dash == "-" => {
+            io::read_to_string(io::Read::take(io::stdin(), MESSAGE_BYTES as u64 + 4)).context("cannot read the body")?
+        }
+        body => body,
+    };
+    let message = Outgoing {
+        body,
+        attributes: attribute.into_iter().collect(),
+        group,
+        deduplication_id,
+        delay,
+        trace_header: None,
+    };
+    let id = sender.call("SendMessage", sender.entry(message)?).await?["MessageId"].take();
+    Ok(if json {
+        say_json(&json!({ "id": id }))
+    } else {
+        say(crate::terminal::printable(id.as_str().unwrap_or_default()))
+    }?)
+}
+
+struct Sender<'a> {
+    client: &'a Client,
+    queue: &'a str,
+}
+
+impl Sender<'_> {
+    async fn call(&self, operation: &str, mut input: Value) -> Result<Value> {
+        input["QueueUrl"] = self.queue.into();
+        self.client.call("sqs", &format!("AmazonSQS.{operation}"), &input).await.map_err(|error| {
+            match error.downcast_ref() {
+                Some(Refused { kind, .. }) if kind == "QueueDoesNotExist" => {
+                    anyhow!(api::own::no_such_queue(self.queue, &self.client.region()))
+                }
+                _ => error,
+            }
+        })
+    }
+
+    fn entry(&self, mut message: Outgoing) -> Result<Value> {
+        if self.queue.ends_with(".fifo") {
+            message.group.as_ref().context("a FIFO queue needs a message group. Pass --group")?;
+            message.deduplication_id.get_or_insert_with(|| cluster::new_id().to_string());
+        }
+        message.into_entry()
+    }
+
+    /// Checks the whole file before it sends any of it. Batches go one after another, which keeps their order.
+    async fn send_file(&self, file: &MessageFile, complete: impl Fn(Outgoing) -> Outgoing) -> Result<usize> {
+        let entries = || {
+            Ok::<_, anyhow::Error>(file.lines()?.map(|line| {
+                let (number, message) = line?;
+                let size = message.size();
+                Ok::<_, anyhow::Error>((
+                    number,
+                    size,
+                    self.entry(complete(message)).with_context(|| file.place(number))?,
+                ))
+            }))
+        };
+        let total = entries()?.try_fold(0, |count, entry| entry.map(|_| count + 1)).context("nothing was sent")?;
+        self.call("GetQueueAttributes", json!({})).await?;
+
+        let (bar, mut entries) = (progress("Sending", Some(total)), entries()?.peekable());
+        while entries.peek().is_some() {
+            let (mut batch, mut room) = (Vec::new(), MESSAGE_BYTES);
+            while let Some(entry) =
+                entries.next_if(|next| batch.len() < MAX_ENTRIES && !matches!(next, Ok((_, size, _)) if *size > room))
+            {
+                let (number, size, mut entry) = entry?;
+                (entry["Id"], room) = (number.to_string().into(), room - size);
+                batch.push(entry);
+            }
+            let (count, first) = (batch.len(), batch[0]["Id"].as_str().unwrap_or_default().to_owned());
+            let reply = self.call("SendMessageBatch", json!({ "Entries": batch })).await;
+            let reply = reply.with_context(|| {
+                format!("stopped at line {first}, with the {} before it sent", counted(bar.position(), "message"))
+            })?;
+            if let Some(failed) = reply["Failed"].as_array().filter(|failed| !failed.is_empty()) {
+                let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+                let (lines, last) =
+                    (Vec::from_iter(failed.iter().map(|it| text(&it["Id"]))).join(", "), text(&batch[count - 1]["Id"]));
+                bail!("sent through line {last}, except for line {lines}: {}", text(&failed[0]["Message"]));
+            }
+            bar.inc(count as u64);
+        }
+        Ok(total)
+    }
+}

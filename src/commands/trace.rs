@@ -1,0 +1,106 @@
+use anyhow::Result;
+use api::own::Input;
+use broker::{Trace, Whereabouts};
+use queue::{
+    Timestamp,
+    history::{Failure, counted},
+};
+use uuid::Uuid;
+
+use crate::{
+    client::Client,
+    terminal::{BOLD, DIM, RED, YELLOW, cell, now, printable, say, say_json, styled},
+};
+
+/// As wide as a time.
+const MARGIN: &str = "          ";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// As SendMessage returned it. An id from before or after a redrive works too.
+    #[arg(value_parser = message_id)]
+    message_id: Uuid,
+    /// Print the stack and the log of every attempt, and not only of the last one.
+    #[arg(long)]
+    full: bool,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    client: Client,
+}
+
+pub fn message_id(text: &str) -> Result<Uuid, &'static str> {
+    text.trim().parse().map_err(|_| "a message's id is a UUID. `yukue peek QUEUE` lists them")
+}
+
+pub async fn run(Options { message_id: id, full, json, client }: Options) -> Result<()> {
+    let trace: Trace = client.ask("trace", &Input { id, ..Input::default() }).await?;
+    if json {
+        return Ok(say_json(&trace)?);
+    }
+    say(format!("Message {}", styled(BOLD, trace.id)))?;
+    if let Whereabouts::Here { message, .. } = &trace.now {
+        say(format!("Body    {}", cell(&message.body, 200)))?;
+    }
+    let (last_failure, mut day) = (trace.events.iter().rposition(|event| event.failure().is_some()), String::new());
+    let mut step = |at: Option<Timestamp>, text: String| {
+        let date = at.map(|at| at.calendar().strftime("%Y-%m-%d (UTC)").to_string());
+        match date.filter(|date| *date != day) {
+            Some(date) => {
+                say(styled(DIM, format!("\n{date}")))?;
+                day = date;
+            }
+            None if day.is_empty() => say("")?,
+            None => {}
+        }
+        say(format!(
+            "{}  {text}",
+            styled(DIM, at.map_or("now     ".into(), |at| at.calendar().strftime("%H:%M:%S").to_string()))
+        ))
+    };
+    for (n, event) in trace.events.iter().enumerate() {
+        if let skipped @ 1.. = trace.attempts_left_out_before(n) {
+            say(styled(DIM, format!("{MARGIN}({} not kept)", counted(skipped, "attempt"))))?;
+        }
+        step(Some(event.at), printable(&event.what.to_string()))?;
+        event.failure().map_or(Ok(()), |failure| print_failure(failure, full || Some(n) == last_failure))?;
+    }
+    let at = if let Whereabouts::Gone { at, .. } = trace.now { at } else { None };
+    step(at, styled(BOLD, printable(&trace.now.describe(now()))))?;
+    if trace.only_failed_with_its_batch {
+        say(styled(YELLOW, "\nIt has only ever failed along with a whole batch, and may be fine."))?;
+    }
+    Ok(())
+}
+
+fn print_failure(failure: &Failure, in_full: bool) -> std::io::Result<()> {
+    let indented = |text: &str| {
+        format!("{MARGIN}{}", printable(&text.trim_end().replace('\r', "\n")).replace('\n', &format!("\n{MARGIN}")))
+    };
+    if !failure.error().is_empty() {
+        say(styled(RED, indented(&failure.error())))?;
+    }
+    failure.about_the_batch().map_or(Ok(()), |note| say(styled(YELLOW, indented(&note))))?;
+    let Some(invocation) = failure.invocation.as_ref().filter(|it| in_full && !it.log.is_empty()) else {
+        return Ok(());
+    };
+    // A stack that was read from the log is about to be printed with it.
+    failure
+        .stack
+        .iter()
+        .filter(|frame| invocation.log.iter().all(|line| !line.about_it || line.text != **frame))
+        .try_for_each(|frame| say(indented(frame)))?;
+    say(styled(DIM, format!("{MARGIN}Log of invocation {}:", invocation.request_id)))?;
+    for line in &invocation.log {
+        let text = indented(&format!("│ {}", line.text.replace('\r', "\n│ ")));
+        say(if line.about_it { text } else { styled(DIM, text) })?;
+    }
+    match invocation.lines_left_out {
+        0 => Ok(()),
+        more => say(styled(
+            DIM,
+            format!("{MARGIN}│ and {} in `yukue logs {}`", counted(more, "more line"), printable(&invocation.function)),
+        )),
+    }
+}
