@@ -10,7 +10,7 @@ use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use commands::{console, doctor, env, logs, peek, queues, redrive, send, serve, trace};
+use commands::{bench, console, doctor, env, logs, peek, queues, redrive, send, serve, trace};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -39,6 +39,8 @@ enum Command {
     Doctor(doctor::Options),
     /// Print what a function has logged.
     Logs(logs::Options),
+    /// Measure an SQS endpoint, and check that it loses nothing.
+    Bench(bench::Options),
     /// Print a shell's completion script.
     Completions { shell: clap_complete::Shell },
 }
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
         Command::Redrive(options) => as_client(redrive::run(options)),
         Command::Doctor(options) => as_client(doctor::run(options)),
         Command::Logs(options) => as_client(logs::run(options)),
+        Command::Bench(options) => as_client(bench::run(options)),
         Command::Completions { shell } => complete(shell),
     };
     // As in `yukue logs f | head`.

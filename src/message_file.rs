@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use broker::PeekedAttribute;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use queue::{Draft, RawAttribute, limits::MESSAGE_BYTES};
+use queue::{Draft, RawAttribute, Settings, limits::MESSAGE_BYTES};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
@@ -57,11 +57,16 @@ impl Outgoing {
     fn parse(line: &str) -> Result<Self> {
         ensure!(line.starts_with('{'), r#"each line must be a JSON object, such as {{"body": "text"}}"#);
         let Line { body, attributes, group, deduplication_id, delay, trace_header, others } =
-            serde_json::from_str(line)
-                .map_err(|error| anyhow!("{}", error.to_string().replace(" line 1 column", " column")))?;
+            serde_json::from_str(line).map_err(|error| {
+                anyhow!(
+                    "{}",
+                    error.to_string().replace(" line 1 column", " column").replace("i64", "a delay in whole seconds")
+                )
+            })?;
         if let Some(unknown) = others.keys().find(|name| !PAST.contains(&name.as_str())) {
             anyhow::bail!("unknown field {unknown:?}. Use body, attributes, group, deduplication_id and delay");
         }
+        ensure!(body.get() != "null", "the body is null");
         // A body that is no string is sent as the JSON that it is.
         let body = if body.get().starts_with('"') { serde_json::from_str(body.get())? } else { body.get().into() };
         Ok(Self { body, attributes: attributes.unwrap_or_default(), group, deduplication_id, delay, trace_header })
@@ -85,11 +90,11 @@ impl Outgoing {
         self.draft().map_or(0, |draft| draft.size())
     }
 
-    /// The members of `SendMessage`, once the message has passed the checks that any queue makes.
-    pub fn into_entry(self) -> Result<Value> {
+    /// The members of `SendMessage`, once the message has passed the checks that its queue will make.
+    pub fn into_entry(self, settings: &Settings) -> Result<Value> {
         let draft = self.draft()?;
         ensure!(draft.size() <= MESSAGE_BYTES, "the message is over the limit of {MESSAGE_BYTES} bytes");
-        draft.check(&"".into()).refusal().map_or(Ok(()), Err)?;
+        draft.check(&"".into()).refusal(settings).map_or(Ok(()), Err)?;
         let attributes = self.attributes.into_iter().map(|(name, PeekedAttribute { data_type, value })| {
             let member = if data_type.starts_with("Binary") { "BinaryValue" } else { "StringValue" };
             (name, json!({ "DataType": data_type, member: value }))

@@ -17,12 +17,16 @@ pub const DIM: Style = Style::new().dimmed();
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 
+/// A control character, or one that turns the direction of writing.
+fn is_command(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// The text with its control characters spelled out, so that it can't move the cursor or command the terminal.
 pub fn printable(text: &str) -> String {
-    let is_bidi = |character| matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let spell = |character: char| match character {
         '\t' | '\n' => character.into(),
-        _ if character.is_control() || is_bidi(character) => character.escape_default().to_string(),
+        _ if is_command(character) => character.escape_default().to_string(),
         _ => character.into(),
     };
     text.chars().map(spell).collect()
@@ -42,7 +46,11 @@ pub fn say(line: impl Display) -> io::Result<()> {
 }
 
 pub fn say_json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::json!(value))
+    let mut line = String::new();
+    for character in serde_json::json!(value).to_string().chars() {
+        if is_command(character) { line += &format!("\\u{:04x}", character as u32) } else { line.push(character) }
+    }
+    writeln!(io::stdout(), "{line}")
 }
 
 pub fn styled(style: Style, text: impl Display) -> String {

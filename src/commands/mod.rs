@@ -1,3 +1,4 @@
+pub mod bench;
 pub mod console;
 pub mod doctor;
 pub mod env;

@@ -82,6 +82,7 @@ pub async fn run(options: Options) -> Result<()> {
         return print_causes(&client.ask("failures", &input).await?, &input.queue, json);
     }
     if let Some(path) = export {
+        anyhow::ensure!(path != Path::new("-"), "to export to standard output, use --all --json");
         return write_file(&client, input, &path).await;
     }
     let (limit, mut rows) = (if all { usize::MAX } else { limit as usize }, Vec::new());

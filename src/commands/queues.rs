@@ -25,6 +25,9 @@ pub async fn run(Options { prefix, json, client }: Options) -> Result<()> {
     if json {
         return Ok(say_json(&queues)?);
     }
+    if queues.is_empty() && !prefix.is_empty() {
+        return Ok(say(format!("No queue's name starts with {prefix:?}."))?);
+    }
     if queues.is_empty() {
         return Ok(say("No queues. Create one with any AWS client, or in the console: yukue console")?);
     }

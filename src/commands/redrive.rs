@@ -50,11 +50,15 @@ pub async fn run(options: Options) -> Result<()> {
         .map(|to| QueueName::new(&client.region(), &to).with_context(|| format!("{to:?} is not a queue's name")))
         .transpose()?;
     let edit = body.map(Edit::Body).or(replace.map(|pair| Edit::Replace(pair[0].clone(), pair[1].clone())));
-    let redrive = Redrive { filter: selection.into(), to, per_second: rate, edit, dry_run };
+    let redrive = Redrive { filter: selection.into(), below: None, to, per_second: rate, edit, dry_run };
     let (named, input) = (redrive.filter.ids.len(), Input { queue, redrive, ..Input::default() });
     let plan: RedrivePlan = {
         let _spinner = progress("Selecting", None);
-        client.ask("redrive", &input).await?
+        let names_the_option = |error: anyhow::Error| match error.to_string().strip_suffix("Name a destination.") {
+            Some(why) => anyhow::anyhow!("{why}Name a destination with --to."),
+            None => error,
+        };
+        client.ask("redrive", &input).await.map_err(names_the_option)?
     };
     if plan.hidden > 0 {
         eprintln!("Left alone, as in flight or delayed: {}.", counted(plan.hidden, "message"));

@@ -1,8 +1,16 @@
-use std::{io, path::PathBuf};
+use std::{
+    io::{self, Read},
+    path::PathBuf,
+};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use broker::PeekedAttribute;
-use queue::{batch::MAX_ENTRIES, history::counted, limits::MESSAGE_BYTES};
+use queue::{
+    QueueName, Settings,
+    batch::MAX_ENTRIES,
+    history::counted,
+    limits::{MESSAGE_BYTES, MessageSize},
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -14,8 +22,8 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     queue: String,
-    /// The body, or - to read it from standard input.
-    #[arg(required_unless_present = "file", allow_hyphen_values = true)]
+    /// The body, or - to read it from standard input. Put -- before one that starts with a hyphen.
+    #[arg(required_unless_present = "file", allow_negative_numbers = true)]
     body: Option<String>,
     /// Send each line of a JSON Lines file, such as {"body": "…"} or an export's. - is standard input.
     #[arg(long, conflicts_with_all = ["body", "attribute", "deduplication_id"])]
@@ -46,7 +54,7 @@ fn attribute(text: &str) -> Result<(String, PeekedAttribute), &'static str> {
 
 pub async fn run(options: Options) -> Result<()> {
     let Options { queue, body, file, attribute, group, deduplication_id, delay, json, client } = options;
-    let sender = Sender { client: &client, queue: &queue };
+    let sender = Sender::to(&client, &queue).await?;
     if let Some(path) = file {
         let complete =
             |line: Outgoing| Outgoing { group: line.group.or(group.clone()), delay: line.delay.or(delay), ..line };
@@ -59,7 +67,10 @@ pub async fn run(options: Options) -> Result<()> {
     }
     let body = match body.unwrap_or_default() {
         dash if dash == "-" => {
-            io::read_to_string(io::Read::take(io::stdin(), MESSAGE_BYTES as u64 + 4)).context("cannot read the body")?
+            let mut bytes = Vec::new();
+            io::stdin().take(MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read the body")?;
+            ensure!(bytes.len() <= MESSAGE_BYTES, "the message is over the limit of {MESSAGE_BYTES} bytes");
+            String::from_utf8(bytes).context("the body is not UTF-8")?
         }
         body => body,
     };
@@ -82,9 +93,22 @@ pub async fn run(options: Options) -> Result<()> {
 struct Sender<'a> {
     client: &'a Client,
     queue: &'a str,
+    /// As far as they decide what the queue takes.
+    settings: Settings,
 }
 
-impl Sender<'_> {
+impl<'a> Sender<'a> {
+    async fn to(client: &'a Client, queue: &'a str) -> Result<Self> {
+        let region = client.region();
+        let name = QueueName::new(&region, queue).with_context(|| api::own::no_such_queue(queue, &region))?;
+        let mut sender = Self { client, queue, settings: Settings::defaults(&name) };
+        let reply = sender.call("GetQueueAttributes", json!({ "AttributeNames": ["MaximumMessageSize"] })).await?;
+        let limit = reply["Attributes"]["MaximumMessageSize"].as_str().and_then(|limit| limit.parse().ok());
+        sender.settings.max_message_size =
+            MessageSize::optional("MaximumMessageSize", limit)?.unwrap_or(MessageSize::MAX);
+        Ok(sender)
+    }
+
     async fn call(&self, operation: &str, mut input: Value) -> Result<Value> {
         input["QueueUrl"] = self.queue.into();
         self.client.call("sqs", &format!("AmazonSQS.{operation}"), &input).await.map_err(|error| {
@@ -102,7 +126,7 @@ impl Sender<'_> {
             message.group.as_ref().context("a FIFO queue needs a message group. Pass --group")?;
             message.deduplication_id.get_or_insert_with(|| cluster::new_id().to_string());
         }
-        message.into_entry()
+        message.into_entry(&self.settings)
     }
 
     /// Checks the whole file before it sends any of it. Batches go one after another, which keeps their order.
@@ -119,7 +143,6 @@ impl Sender<'_> {
             }))
         };
         let total = entries()?.try_fold(0, |count, entry| entry.map(|_| count + 1)).context("nothing was sent")?;
-        self.call("GetQueueAttributes", json!({})).await?;
 
         let (bar, mut entries) = (progress("Sending", Some(total)), entries()?.peekable());
         while entries.peek().is_some() {

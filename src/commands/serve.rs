@@ -112,6 +112,7 @@ async fn serve(options: Options) -> Result<()> {
         broker: broker.clone(),
         functions: functions.clone(),
         console: Box::new(console::Console),
+        budget: Default::default(),
         address,
         public_url,
         region,

@@ -85,11 +85,12 @@ fn print_failure(failure: &Failure, in_full: bool) -> std::io::Result<()> {
     let Some(invocation) = failure.invocation.as_ref().filter(|it| in_full && !it.log.is_empty()) else {
         return Ok(());
     };
-    // A stack that was read from the log is about to be printed with it.
+    // A stack that is in the log is about to be printed with it.
+    let is_in = |line: &str, frame: &str| frame.lines().all(|part| line.contains(part.trim()));
     failure
         .stack
         .iter()
-        .filter(|frame| invocation.log.iter().all(|line| !line.about_it || line.text != **frame))
+        .filter(|frame| invocation.log.iter().all(|line| !is_in(&line.text, frame)))
         .try_for_each(|frame| say(indented(frame)))?;
     say(styled(DIM, format!("{MARGIN}Log of invocation {}:", invocation.request_id)))?;
     for line in &invocation.log {

@@ -271,9 +271,10 @@ def test_only_the_last_attempt_is_printed_in_full_unless_asked(cloud, yukue):
     "handler",
     [
         "raise ValueError('cannot ship ' + ids['poison order'])",
-        "for body, each in ids.items():\n    print('taking', each)\n    assert 'poison' not in body",
+        "for body, each in ids.items():\n    if 'poison' in body:\n"
+        "        error = ValueError('no stock')\n        print(each, repr(error))\n        raise error",
     ],
-    ids=["named by the error", "the last that was taken"],
+    ids=["named by the error", "logged with the error"],
 )
 def test_a_good_message_only_failed_along_with_its_batch(cloud, yukue, handler):
     queue, (good, poison, other) = dead_batch(cloud, handler, *ORDERS)

@@ -267,3 +267,12 @@ def test_topics_and_event_buses_are_refused_as_destinations(cloud, arn):
 def test_a_fifo_queue_is_refused_as_a_dead_letter_queue(cloud):
     with invalid():
         cloud.function(DeadLetterConfig={"TargetArn": cloud.queue(fifo=True).arn})
+
+
+def test_a_failed_event_of_the_largest_size_still_reaches_its_failure_targets(cloud):
+    dead, failed, event = cloud.queue(), cloud.queue(), "x" * (MIB - 20)
+    function = cloud.function("raise ValueError('bad')", DeadLetterConfig={"TargetArn": dead.arn})
+    configure(function, failure=failed)
+    request_id = function.invoke_later(event).request_id
+    assert dead.take_json() == event
+    assert failed.take_json()["requestContext"]["requestId"] == request_id

@@ -76,3 +76,14 @@ def test_an_event_never_passes_6_mb_and_what_is_left_over_loses_no_attempt(cloud
     assert 2 * MIB < max(sizes) <= 6 * MIB
     delivered = sorted((record["body"][:3], receive_count(record)) for record in function.records())
     assert delivered == [(number, 1) for number in numbered(7)]
+
+
+def test_a_looping_message_does_not_take_its_batch_with_it(cloud):
+    queue = cloud.queue(visibility=3, attempts=1)
+    function = cloud.function("return os.environ['_X_AMZN_TRACE_ID']", Timeout=3)
+    looping = function.result().removesuffix(":1") + ":16"
+    queue.send("looping", MessageSystemAttributes={"AWSTraceHeader": {"DataType": "String", "StringValue": looping}})
+    queue.send("healthy")
+    cloud.map(queue, function)
+    assert queue.dead_letters(1) == ["looping"]
+    assert [record["body"] for call in function.calls()[1:] for record in call["event"]["Records"]] == ["healthy"]

@@ -130,3 +130,9 @@ def test_a_malformed_pattern_is_refused(cloud, pattern):
 def test_filters_past_their_limits_are_refused(cloud, patterns):
     with out_of_bounds():
         cloud.map(cloud.queue(), cloud.function(), **filters(*patterns))
+
+
+@pytest.mark.parametrize("rest", [r'"\ud83d"', "1e999", "[" * 130 + "]" * 130], ids=["half an emoji", "huge", "deep"])
+def test_json_that_cannot_be_looked_into_is_delivered_and_not_deleted(cloud, rest):
+    body = f'{{"t": "x", "rest": {rest}}}'
+    assert cloud.consume(cloud.queue(body), **filters({"body": {"t": ["x"]}})).bodies(1) == [body]

@@ -189,3 +189,30 @@ def test_a_node_handler_reports_partial_failures(cloud, node):
     function.success({"Records": []})
     cloud.map(queue, function, **PARTIAL)
     assert queue.dead_letters(1) == ["fail"]
+
+
+@pytest.mark.parametrize(
+    "handler",
+    [
+        "async (event, context, callback) => { callback(new Error('bad')); }",
+        "(event, context, callback) => { callback(new Error('bad')); callback(null, 'fine'); }",
+        "(event, context, callback) => { setInterval(() => {}, 1000); callback(new Error('bad')); }",
+    ],
+)
+def test_an_error_given_to_the_callback_counts_at_once(node, handler):
+    assert node(handler).failure().body["errorMessage"] == "bad"
+
+
+def test_a_process_that_dies_of_one_call_does_not_fail_the_next(node):
+    function = node("async (event) => { if (event.bad) Promise.reject(new Error('stray')); return 'ran'; }")
+    for _ in range(5):
+        function.invoke({"bad": True})
+        assert function.result() == "ran"
+
+
+def test_a_commonjs_handler_is_required_and_finds_modules_from_the_top_of_the_zip(cloud):
+    files = {
+        "app.js": "exports.handler = async () => [Boolean(module.parent), require('lib/u')];",
+        "lib/u.js": "module.exports = 7;",
+    }
+    assert cloud.deploy(files, Runtime=OLDER).result() == [True, 7]

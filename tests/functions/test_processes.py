@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import KEY_ID, REGION, SECRET
+from harness import KEY_ID, REGION, SECRET, eventually
 from harness.functions import PYTHON, all_end, is_running, part_of
 
 # Returns its own id and that of a child, after which the event decides how the call ends.
@@ -206,3 +206,27 @@ def test_a_handler_calls_the_closed_server_with_its_own_credentials(cloud):
     )
     function.success({"server": cloud.server.url, "queue": queue.url})
     assert queue.take_json() == 7
+
+
+def test_processes_that_run_at_once_have_temporary_folders_of_their_own(cloud, background):
+    function = cloud.function("hold(); return tempfile.gettempdir()", init="import tempfile")
+    calls = [background(function.result) for _ in range(2)]
+    function.calls(2)
+    function.release()
+    assert len({call.result() for call in calls}) == 2
+
+
+def test_a_missing_interpreter_costs_a_message_no_attempt(start_cloud):
+    cloud = start_cloud(PATH="/nonexistent")
+    queue = cloud.queue("waits", attempts=1)
+    cloud.map(queue, cloud.function())
+    eventually(lambda: "install it" in cloud.server.output)
+    assert (queue.counts(), queue.dead.counts()) == ((1, 0), (0, 0))
+
+
+def test_an_idle_process_ends_after_a_minute(cloud):
+    function = cloud.function("return os.getpid()")
+    pid = function.result()
+    assert is_running(pid)
+    eventually(lambda: not is_running(pid), 90)
+    assert function.result() != pid

@@ -171,3 +171,13 @@ def test_a_shim_that_does_not_start_is_passed_over(start_cloud, programs):
 
 def test_a_missing_python_says_what_to_install(start_cloud, tmp_path):
     assert "install" in start_cloud(PATH=str(tmp_path)).function().failure().body["errorMessage"]
+
+
+def test_a_decimal_keeps_all_its_digits(cloud):
+    function = cloud.function("return {'sum': decimal.Decimal('12345678901234567.89')}", init="import decimal")
+    assert function.success().payload == b'{"sum": 12345678901234567.89}'
+
+
+@pytest.mark.parametrize(("runtime", "payload"), [("python3.11", rb'"\u65e5"'), ("python3.12", '"日"'.encode())])
+def test_other_scripts_are_escaped_only_by_the_older_runtimes(cloud, runtime, payload):
+    assert cloud.function("return '日'", Runtime=runtime).success().payload == payload

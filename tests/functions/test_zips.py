@@ -119,3 +119,9 @@ def test_links_that_stay_inside_and_file_modes_are_kept(cloud):
 
 def test_dots_inside_a_name_are_harmless(cloud):
     assert cloud.deploy({**handler_files("return open('..a..b').read()"), "..a..b": "fine"}).result() == "fine"
+
+
+def test_a_link_out_of_the_zip_is_named(cloud):
+    with invalid() as caught:
+        cloud.deploy({**handler_files(), "venv/bin/python": Link("/usr/bin/python3")})
+    assert "venv/bin/python" in str(caught.value)

@@ -47,11 +47,12 @@ def test_the_greeting_says_where_it_listens_where_the_data_is_and_what_to_try(st
         f"yukue is listening on {server.url}",
         f"  data:    {server.data_dir}",
         "  access:  signed requests only",
+        "  console: `yukue console` prints a link that signs you in",
         "",
         "Try, in another terminal:",
         f'  eval "$({BINARY} env --data-dir {server.data_dir})"',
     ]
-    assert re.fullmatch("  aws .*create-queue .*", first_call)
+    assert first_call == '  aws --endpoint-url "$AWS_ENDPOINT_URL" sqs create-queue --queue-name hello'
 
 
 def test_the_greeting_says_that_dev_is_open(dev):

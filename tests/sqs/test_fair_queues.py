@@ -75,3 +75,16 @@ def test_a_tenant_regains_its_place_when_its_messages_are_deleted(queue):
 def test_a_noisy_tenant_is_served_in_full_when_nobody_else_waits(queue):
     queue.fill(numbered(50), group="noisy")
     assert [body for _ in range(5) for body in bodies(queue.receive())] == numbered(50)
+
+
+@pytest.mark.parametrize("tenant", ["quiet", None])
+def test_a_tenant_with_a_slow_message_in_flight_is_not_starved_by_a_backlog(queue, tenant):
+    queue.send("slow", tenant)
+    queue.receive_one()
+    queue.fill(numbered(50), "noisy")
+    queue.send("next", tenant)
+    served = []
+    for _ in range(4):
+        served.append(queue.receive_one())
+        queue.delete(served[-1])
+    assert "next" in bodies(served)

@@ -276,3 +276,21 @@ def test_an_attempt_is_a_fresh_receive_once_a_timeout_is_changed(fifo):
     assert fifo.receive(ReceiveRequestAttemptId="attempt") == []
     fifo.change_visibility(first, 0)
     assert receive_count(fifo.receive_one(ReceiveRequestAttemptId="attempt")) == 2
+
+
+def test_an_expired_handle_stays_expired_once_its_message_is_gone(fifo):
+    fifo.send()
+    lapsed = fifo.receive_one(VisibilityTimeout=0)
+    fifo.delete(fifo.receive_one())
+    with refused("InvalidParameterValue"):
+        fifo.delete(lapsed)
+
+
+def test_a_delete_can_be_repeated_within_an_extended_timeout(fifo):
+    fifo.send()
+    message = fifo.receive_one(VisibilityTimeout=2)
+    fifo.change_visibility(message, 100)
+    time.sleep(2.1)
+    fifo.delete(message)
+    fifo.delete(message)
+    assert fifo.counts() == (0, 0, 0)

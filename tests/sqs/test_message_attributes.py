@@ -135,3 +135,8 @@ def test_the_http_trace_header_fills_in_only_for_a_message_that_has_none(sqs, qu
     queue.send()
     queue.send(MessageSystemAttributes=TRACE)
     assert [message["Attributes"]["AWSTraceHeader"] for message in queue.receive()] == [from_http, TRACE_HEADER]
+
+
+def test_a_receive_cannot_ask_for_names_without_end(queue):
+    with refused(INVALID_VALUE):
+        queue.receive(MessageAttributeNames=numbered(1001))

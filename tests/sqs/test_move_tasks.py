@@ -216,3 +216,23 @@ def test_the_destination_must_be_of_the_same_type(dead, fifo):
 def test_a_rate_out_of_range_is_refused(dead, rate):
     with refused(INVALID_VALUE):
         dead.start_move(MaxNumberOfMessagesPerSecond=rate)
+
+
+def test_a_task_waits_for_a_fifo_group_whose_first_message_is_in_flight(create_pair):
+    source, dead = create_pair(fifo=True)
+    source.fill(["a", "b", "c"])
+    source.dead_letter_everything()
+    dead.receive_one(VisibilityTimeout=2)
+    dead.start_move()
+    assert dead.finished_move()["Status"] == "COMPLETED"
+    assert [message["Body"] for message in source.drain()] == ["a", "b", "c"]
+
+
+def test_nothing_overtakes_a_fifo_message_that_a_task_cannot_move(create_pair):
+    source, dead = create_pair(fifo=True)
+    dead.send("first, and from nowhere")
+    source.send("second")
+    source.dead_letter_everything()
+    dead.start_move()
+    assert dead.finished_move()["Status"] == "FAILED"
+    assert (source.counts(), dead.counts()) == ((0, 0, 0), (2, 0, 0))

@@ -101,3 +101,9 @@ def test_a_bad_permission_is_refused(queue, arguments):
     with refused(INVALID_VALUE):
         permit(queue, *arguments)
     assert "Policy" not in queue.attributes()
+
+
+@pytest.mark.parametrize("depth", [16, 125])
+def test_a_policy_too_deep_to_be_stored_and_read_back_is_refused(queue, depth):
+    with refused("OverLimit", status=403):
+        queue.set(Policy='{"a":' + "[" * depth + "]" * depth + "}")

@@ -1,10 +1,11 @@
 import datetime
+import email.utils
 import time
 
 import botocore
 import pytest
 from sqs.helpers import EMPTY, bodies, refused
-from sqs.wire import xml_error, xml_texts
+from sqs.wire import json_headers, xml_error, xml_texts
 
 from harness import KEY_ID, SECRET
 
@@ -73,3 +74,11 @@ def test_a_presigned_url_expires(server, queue, presign):
     time.sleep(2.5)
     assert xml_error(server.request("GET", path, service=None)) == (400, "RequestExpired")
     assert queue.counts() == EMPTY
+
+
+def test_a_request_may_be_dated_by_its_date_header(server):
+    headers = server.signed_headers(
+        "POST", "/", b"{}", {**json_headers("ListQueues"), "Date": email.utils.formatdate()}
+    )
+    assert "X-Amz-Date" not in headers
+    assert server.request("POST", "/", b"{}", headers, service=None)[0] == 200

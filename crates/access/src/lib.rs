@@ -62,7 +62,7 @@ pub struct Access {
 
 impl Access {
     pub fn new(mode: Mode, root: Credentials, session_secret: [u8; 32]) -> Self {
-        let passes = Passes::new(&session_secret, &root.secret);
+        let passes = Passes::default();
         Self { mode, root, passes, sessions: Sessions::new(session_secret), signing_keys: RwLock::default() }
     }
 

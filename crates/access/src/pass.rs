@@ -1,5 +1,5 @@
 //! Passes for the console: a link that signs in once, and the session that it starts. Each says what it is for and
-//! until when, under a signature that depends on the root key, so a new key ends them all.
+//! until when, under a key that is made at each start. So a restart ends them all, and none that was spent returns.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -30,11 +30,15 @@ pub struct Passes {
     spent: Mutex<HashMap<String, i64>>,
 }
 
-impl Passes {
-    pub fn new(session_secret: &[u8], root_secret: &str) -> Self {
-        Self { key: hmac(session_secret, format!("console {root_secret}").as_bytes()), spent: Mutex::default() }
+impl Default for Passes {
+    fn default() -> Self {
+        let mut key = [0; 32];
+        getrandom::fill(&mut key).expect("the system has a source of randomness");
+        Self { key, spent: Mutex::default() }
     }
+}
 
+impl Passes {
     fn signature(&self, purpose: &str, text: &str) -> String {
         hex::encode(&hmac(&self.key, format!("{purpose} {text}").as_bytes())[..20])
     }

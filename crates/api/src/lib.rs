@@ -21,7 +21,7 @@ use cluster::Node;
 use functions::Functions;
 use hyper::{Request, body::Incoming};
 
-pub use door::{CONSOLE_PREFIX, PublicUrl, is_cross_site, read_body, serve};
+pub use door::{Budget, CONSOLE_PREFIX, PublicUrl, is_cross_site, read_body, serve};
 pub use protocol::{Fault, Reply, respond};
 
 pub struct Api {
@@ -30,6 +30,7 @@ pub struct Api {
     pub broker: Arc<Broker>,
     pub functions: Arc<Functions>,
     pub console: Box<dyn Pages>,
+    pub budget: Budget,
     pub address: SocketAddr,
     pub public_url: Option<PublicUrl>,
     /// For requests that name none.

@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use calls::*;
 use directory::Directory;
+use ledger::Ledger;
 use shard::{Shard, Shards};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -86,9 +87,11 @@ impl Broker {
         decide: impl FnOnce(&mut Queue, &mut Context) -> Result<T, Refusal>,
     ) -> Result<T> {
         caller.authorize(action, name)?;
-        self.shard(name)
-            .run(|ledger, now| ledger.on_queue(name, now, decide).inspect_err(|_| self.missed(name, now))?)
-            .await
+        let decide =
+            |ledger: &mut Ledger, now| ledger.on_queue(name, now, decide).inspect_err(|_| self.missed(name, now));
+        let (result, pending) = self.shard(name).decide_on(name, decide).await?;
+        pending.durable().await?;
+        Ok(result??)
     }
 
     /// Remembers a call for a queue that doesn't exist, which may have been meant for another region.

@@ -21,32 +21,49 @@ function isInUse(region) {
 }
 
 /**
+ * A region's controls, each under a name that holds when rows around it come, go or change places.
+ * @param {Element} region
+ */
+function controls(region) {
+  /** @type {Map<string, Element>} */
+  const named = new Map();
+  for (const part of region.querySelectorAll("a, button, input, details, summary, [tabindex]")) {
+    const row = part.closest("tr, li, article, .card")?.querySelector("a[href]");
+    let name = [row?.getAttribute("href"), part.tagName, part.getAttribute("href"), part.getAttribute("value")].join();
+    while (named.has(name)) name += "+";
+    named.set(name, part);
+  }
+  return named;
+}
+
+/**
  * Keeps what is unfolded, scrolled and focused.
  * @param {Element} region
  * @param {string} html
  */
 function replace(region, html) {
-  const parts = () => [...region.querySelectorAll("a, button, input, details, summary, [tabindex]")];
-  const before = parts().map((part) => ({
-    tag: part.tagName,
+  const before = [...controls(region)].map(([name, part]) => ({
+    name,
     open: part.hasAttribute("open"),
     top: part.scrollTop,
     focused: part === document.activeElement,
   }));
   region.innerHTML = html;
-  parts().forEach((part, at) => {
-    const was = before[at];
-    if (was?.tag !== part.tagName || !(part instanceof HTMLElement)) return;
+  const after = controls(region);
+  for (const was of before) {
+    const part = after.get(was.name);
+    if (!(part instanceof HTMLElement)) continue;
     if (part instanceof HTMLDetailsElement) part.open = was.open;
     if (was.focused) part.focus({ preventScroll: true });
     part.scrollTop = was.top;
-  });
+  }
   syncSelection();
 }
 
+/** Says how the page stands with the server. */
 async function refresh() {
   const reply = await fetch(location.href, { headers: { accept: "text/html" } });
-  if (!reply.ok) throw new Error(reply.statusText);
+  if (!reply.ok) return { 403: "Signed out", 404: "Deleted" }[reply.status] ?? "Out of date";
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   for (const region of document.querySelectorAll("[data-live]")) {
     const html = page.getElementById(region.id)?.innerHTML;
@@ -54,19 +71,20 @@ async function refresh() {
     shown.set(region.id, html);
     replace(region, html);
   }
+  return "Live";
 }
 
-/** @param {boolean} isReachable */
-function showState(isReachable) {
+/** @param {string} state */
+function showState(state) {
   if (!toggle) return;
   toggle.hidden = !canRefresh;
-  toggle.textContent = isLive ? (isReachable ? "Live" : "Offline") : "Paused";
+  toggle.textContent = isLive ? state : "Paused";
   toggle.ariaPressed = String(isLive);
-  toggle.classList.toggle("on", isLive && isReachable);
+  toggle.classList.toggle("on", isLive && state === "Live");
 }
 
 async function keepFresh() {
-  if (isLive && !document.hidden) showState(await refresh().then(() => true, () => false));
+  if (isLive && !document.hidden) showState(await refresh().catch(() => "Offline"));
   setTimeout(keepFresh, REFRESH_MS);
 }
 
@@ -80,7 +98,7 @@ toggle?.addEventListener("click", () => {
   isLive = !isLive;
   if (isLive) sessionStorage.removeItem("paused");
   else sessionStorage.setItem("paused", "");
-  showState(true);
+  showState("Live");
 });
 document.addEventListener("pointerdown", () => (isPressing = true));
 for (const end of ["pointerup", "pointercancel"]) document.addEventListener(end, () => setTimeout(() => (isPressing = false)));
@@ -107,6 +125,6 @@ document.addEventListener("change", ({ target }) => {
   syncSelection();
 });
 
-showState(true);
+showState("Live");
 syncSelection();
 if (canRefresh) setTimeout(keepFresh, REFRESH_MS / 4);

@@ -38,6 +38,8 @@ pub async fn admit<'a>(
     let fields = Fields::read(request, body, limit).await.map_err(|why| refusal(StatusCode::BAD_REQUEST, &why))?;
 
     let caller = match (path, caller) {
+        // Link previews ask with HEAD.
+        (["enter"], _) if request.method == Method::HEAD => return Err(sign_in_page(None)),
         (["enter"], _) => {
             let holder = api.access.spend_pass(Pass::Link, fields.text("pass"));
             return Err(sign_in(api, holder, "That link has been used, or is over five minutes old."));
@@ -61,7 +63,16 @@ pub async fn admit<'a>(
         return Err(with_cookie(api, "", 0));
     }
     let (form_token, now) = (api.access.form_token(pass), api.node.clock.now());
-    Ok(Visit { api, caller, is_signed_in: session.is_some(), form_token, fields, refusal: None, now })
+    Ok(Visit {
+        api,
+        caller,
+        is_signed_in: session.is_some(),
+        form_token,
+        fields,
+        is_posted: is_post,
+        refusal: None,
+        now,
+    })
 }
 
 /// Browsers share cookies between ports, so each server on a host has a name of its own.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use access::Caller;
 use api::{Api, Reply};
-use hyper::{Method, Request, StatusCode, body::Incoming};
+use hyper::{Request, StatusCode, body::Incoming};
 use queue::Timestamp;
 
 use fields::Fields;
@@ -31,6 +31,8 @@ struct Visit<'a> {
     form_token: String,
     /// The query's fields, or a posted form's.
     fields: Fields,
+    /// Only then do forms show the fields: a link must not be able to fill one in.
+    is_posted: bool,
     /// Why the form that was just posted was refused.
     refusal: Option<String>,
     now: Timestamp,
@@ -47,7 +49,7 @@ impl api::Pages for Console {
         let reply = match replies::asset(&path) {
             Some(asset) => asset,
             None => match entrance::admit(api, &request, body, &path).await {
-                Ok(visit) => visit.serve(&path, request.method == Method::POST).await,
+                Ok(visit) => visit.serve(&path).await,
                 Err(turned_away) => *turned_away,
             },
         };
@@ -56,16 +58,16 @@ impl api::Pages for Console {
 }
 
 impl Visit<'_> {
-    async fn serve(mut self, path: &[&str], is_post: bool) -> Reply {
+    async fn serve(mut self, path: &[&str]) -> Reply {
         let mut status = None;
-        if is_post {
+        if self.is_posted {
             match pages::act(&self, path).await {
                 Ok(Some(next)) => return replies::redirect(&next),
                 Ok(None) => {}
                 Err(problem) => (status, self.refusal) = (Some(problem.status), Some(problem.message)),
             }
         }
-        let mut reply = pages::show(&self, path, is_post && status.is_none())
+        let mut reply = pages::show(&self, path, self.is_posted && status.is_none())
             .await
             .unwrap_or_else(|problem| self.problem_page(&problem));
         if reply.status() == StatusCode::OK {

@@ -47,19 +47,22 @@ pub fn check_source(survey: &Survey, queue: &Summary) -> Vec<Finding> {
             "missing_dead_letter_queue",
             &queue.name,
             [
-                &format!("{name}'s dead-letter queue, {dead}, has been deleted."),
+                &format!("The dead-letter queue of {name}, {dead}, has been deleted."),
                 "Messages that have used up their attempts are delivered again and again, until they expire.",
                 &format!("Create {dead} again, or change the RedrivePolicy."),
             ],
         )),
         // A FIFO dead letter starts its retention anew.
         (dead, Some(kept)) if kept <= retention && !target.is_fifo() => {
-            let fix =
-                if retention == Retention::MAX { format!("Shorten {name}'s") } else { format!("Lengthen {dead}'s") };
+            let fix = if retention == Retention::MAX {
+                format!("Shorten the MessageRetentionPeriod of {name}")
+            } else {
+                format!("Lengthen the MessageRetentionPeriod of {dead}")
+            };
             findings.push(Finding::new(if kept < retention { Serious } else { Warning }, "short_dead_letter_retention", target, [
                 &format!("{dead} keeps messages for {}, no longer than {name} does.", brief(kept.duration())),
                 "A dead letter's age counts from its first send, so one that has waited long can expire as it arrives.",
-                &format!("{fix} MessageRetentionPeriod. The longest is 14 days (1209600)."),
+                &format!("{fix}. The longest is 14 days (1209600)."),
             ]));
         }
         _ => {}

@@ -26,6 +26,8 @@ pub struct Trigger {
     pub mapping: Arc<Mapping>,
     /// Absent if the function is gone.
     pub timeout_secs: Option<u32>,
+    /// The mapping is on, and its function is there and may run.
+    pub is_working: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -63,7 +65,9 @@ impl Survey {
     ) -> functions::Result<Self> {
         let trigger = |mapping: Arc<Mapping>| {
             let target = functions.read(caller, "lambda:GetFunctionConfiguration", &mapping.function).ok();
-            Trigger { timeout_secs: target.map(|target| target.version.config.timeout_secs), mapping }
+            let may_run = target.as_ref().is_some_and(|target| target.function.reserved_concurrency != Some(0));
+            let timeout_secs = target.map(|target| target.version.config.timeout_secs);
+            Trigger { timeout_secs, is_working: mapping.enabled && may_run, mapping }
         };
         let triggers = functions.list_mappings(caller, None)?.into_iter().map(trigger).collect();
         let mut queues = broker.summaries(caller).await?;
@@ -97,6 +101,6 @@ impl Survey {
     pub fn is_consumed(&self, queue: &Summary) -> bool {
         let polled = queue.figures.last_receive_at.is_some_and(|at| self.now.since(at) < queues::UNCONSUMED_AFTER);
         let mut triggers = self.triggers_of(&queue.name);
-        polled || triggers.any(|trigger| trigger.mapping.enabled && trigger.timeout_secs.is_some())
+        polled || triggers.any(|trigger| trigger.is_working)
     }
 }

@@ -5,7 +5,7 @@ use crate::{Finding, Severity::*, Survey, Trigger};
 /// AWS's advice.
 const VISIBILITY_PER_TIMEOUT: u32 = 6;
 
-pub fn check(survey: &Survey, Trigger { mapping, timeout_secs }: &Trigger) -> Vec<Finding> {
+pub fn check(survey: &Survey, Trigger { mapping, timeout_secs, .. }: &Trigger) -> Vec<Finding> {
     let (name, function, mut findings) = (mapping.queue.name(), &mapping.function, Vec::new());
     let visibility = survey.queue(&mapping.queue).map(|queue| queue.settings.visibility_timeout.get());
     if let Some((visibility @ 1.., timeout)) = visibility.zip(*timeout_secs) {
@@ -13,13 +13,14 @@ pub fn check(survey: &Survey, Trigger { mapping, timeout_secs }: &Trigger) -> Ve
         let fix = format!("Raise the queue's VisibilityTimeout to {advised} s, or shorten the function's Timeout.");
         if visibility < timeout {
             findings.push(Finding::new(Serious, "visibility_under_timeout", &mapping.queue, [
-                &format!("{name}'s visibility timeout, {visibility} s, is shorter than the {timeout} s timeout of function {function}."),
+                &format!("The visibility timeout of {name}, {visibility} s, is shorter than the {timeout} s timeout of function {function}."),
                 "A slow batch returns while it is still running, and is processed twice.",
                 &fix,
             ]));
         } else if visibility < advised {
+            let window = if mapping.window_secs > 0 { ", plus its batching window" } else { "" };
             findings.push(Finding::new(Warning, "short_visibility_timeout", &mapping.queue, [
-                &format!("{name}'s visibility timeout, {visibility} s, is under six times the {timeout} s timeout of function {function}."),
+                &format!("The visibility timeout of {name}, {visibility} s, is under six times the {timeout} s timeout of function {function}{window}."),
                 "On AWS a throttled or slow batch can return before it is done, and is processed twice.",
                 &fix,
             ]));
@@ -29,7 +30,7 @@ pub fn check(survey: &Survey, Trigger { mapping, timeout_secs }: &Trigger) -> Ve
         findings.push(Finding::new(Serious, "ignored_batch_item_failures", &mapping.queue, [
             &format!("Function {function} returns batchItemFailures, but its mapping from {name} ignores them."),
             "The messages that it reports as failed are deleted with the rest of their batch.",
-            &format!("aws lambda update-event-source-mapping --uuid {} --function-response-types ReportBatchItemFailures", mapping.id),
+            &format!("Set FunctionResponseTypes to ReportBatchItemFailures on mapping {}, or press “Honour batchItemFailures” on the function's page.", mapping.id),
         ]));
     }
     findings

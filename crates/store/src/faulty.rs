@@ -69,6 +69,10 @@ impl Faulty {
         self.0.lock().shards.iter().flat_map(|shard| shard.packs.values()).map(Bytes::len).sum()
     }
 
+    pub fn record_count(&self) -> usize {
+        self.0.lock().shards.iter().map(|shard| shard.records.len()).sum()
+    }
+
     /// Flips a bit wherever a pack holds `text`.
     pub fn damage(&self, text: &[u8]) {
         for pack in self.0.lock().shards.iter_mut().flat_map(|shard| shard.packs.values_mut()) {

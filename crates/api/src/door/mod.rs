@@ -2,6 +2,7 @@
 
 mod body;
 mod browser;
+mod budget;
 mod connections;
 mod route;
 
@@ -11,7 +12,7 @@ use access::{Caller, Mode, sigv4::Claim};
 use bytes::Bytes;
 use hyper::{
     Method, Request, StatusCode,
-    body::Incoming,
+    body::{Body, Incoming},
     header::HOST,
     http::{request::Parts, uri::Authority},
 };
@@ -25,6 +26,7 @@ use crate::{
 pub use body::Limit;
 pub use body::read_body;
 pub use browser::{PublicUrl, is_cross_site};
+pub use budget::Budget;
 pub use connections::serve;
 use route::Service;
 
@@ -68,6 +70,7 @@ fn is_for_console(request: &Parts) -> bool {
             || request.headers.contains_key("authorization")
     };
     request.uri.path().starts_with(CONSOLE_PREFIX)
+        || request.uri.path() == CONSOLE_PREFIX.trim_end_matches('/')
         || request.method == Method::GET && request.uri.path() == "/" && !is_query()
 }
 
@@ -90,10 +93,15 @@ async fn answer(api: &Arc<Api>, request: Request<Incoming>) -> Reply {
     let service = Service::of(&request, claim.as_ref().ok());
     let protocol = service.protocol(&request);
 
+    let mut share = None;
     let admitted = async {
         check_browser(api, &request)?;
         api.access.screen(&claim)?;
-        let body = body::read(&mut body, service.body_limit(&request)).await?;
+        let limit = service.body_limit(&request);
+        // A synchronous call can run for minutes, and call back. So only what is on its way to a queue keeps its share.
+        share = api.budget.admit(body.size_hint().upper().map_or(limit.bytes, |bytes| bytes as usize)).await;
+        let body = body::read(&mut body, limit).await?;
+        share.take_if(|_| !matches!(service, Service::Sqs | Service::Unnamed));
         let caller = api.access.authenticate(&claim, &request, &body)?;
         let region = claim.as_ref().map_or(&*api.region, Claim::region);
         if !queue::is_region(region) {
@@ -104,6 +112,7 @@ async fn answer(api: &Arc<Api>, request: Request<Incoming>) -> Reply {
     let outcome = match admitted.await {
         Ok(call) => dispatch(service, call).await,
         Err(fault) => {
+            share.take();
             Box::pin(body::discard(body)).await;
             Err(fault)
         }

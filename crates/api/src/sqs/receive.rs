@@ -92,7 +92,8 @@ impl Sqs<'_> {
             )));
         }
         let wait = WaitTime::optional("WaitTimeSeconds", input.wait_time_seconds)?.map(WaitTime::duration);
-        let received = self.broker().receive(&self.call.caller, &queue, &request, wait).await?;
+        let mut allowance = self.call.api.budget.allowance();
+        let received = self.broker().receive_within(&self.call.caller, &queue, &request, wait, &mut allowance).await?;
 
         let system = Vec::from_iter(
             [input.attribute_names, input.message_system_attribute_names].into_iter().flatten().flatten(),
@@ -100,7 +101,7 @@ impl Sqs<'_> {
         let filter = AttributeFilter(input.message_attribute_names.unwrap_or_default());
         let size_hint = received.iter().map(|received| 512 + received.message.body.len() * 5 / 4).sum();
         let messages = received.into_iter().map(|received| self.message(received, &system, &filter)).collect();
-        self.reply_of_size(&Messages { messages }, size_hint)
+        self.reply_of_size(&Messages { messages }, size_hint).map(|reply| allowance.hold_for(reply))
     }
 
     fn message(&self, received: Received, system: &[String], filter: &AttributeFilter) -> Message {

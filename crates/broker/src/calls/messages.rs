@@ -24,8 +24,7 @@ impl Broker {
         name: &QueueName,
         drafts: Vec<Draft>,
     ) -> Result<Vec<Entry<Accepted>>> {
-        let sender = self.sender(caller);
-        let batch = drafts.into_iter().map(|draft| draft.check(&sender)).collect();
+        let batch = Draft::check_all(drafts, &self.sender(caller));
         self.on_queue(caller, "sqs:SendMessage", name, |queue, cx| queue.send_batch(cx, batch)).await
     }
 

@@ -13,7 +13,7 @@ pub use messages::Entry;
 pub use overview::{FailureGroup, Failures, Progress, Summary};
 pub use peek::{Filter, PeekPage, Peeked, PeekedAttribute};
 pub use queues::{Page, Paging};
-pub use receive::Received;
+pub use receive::{Allowance, Received};
 pub use redrive::{Redrive, RedrivePlan};
 pub use tasks::TaskHandle;
 pub use trace::{Trace, Whereabouts};

@@ -2,7 +2,7 @@
 
 use access::Caller;
 use queue::{
-    CauseCount, Figures, MoveTask, Position, QueueName, Seq, Settings, TaskStatus, Timestamp,
+    CauseCount, Figures, MoveTask, Outcome, Position, QueueName, Seq, Settings, TaskStatus, Timestamp,
     history::{self, CauseId, Failure},
 };
 use serde::{Deserialize, Serialize};
@@ -73,10 +73,17 @@ impl Progress {
                 format!("Redrove {}.", history::counted(self.moved, "message"))
             }
             TaskStatus::Completed => {
-                format!("Redrove {moved} of {all}. The others were received or removed meanwhile.")
+                format!(
+                    "Redrove {moved} of {all}. The others were received or removed meanwhile, or wait behind one in flight."
+                )
             }
             TaskStatus::Cancelled => format!("The redrive was stopped after {moved} of {all}."),
             TaskStatus::Failed(reason) => {
+                let reason = match reason.as_str() {
+                    Outcome::NO_SUCH_TARGET => "the queue that one was bound for has been deleted. Name a destination.",
+                    Outcome::NO_SOURCE => "one has no queue to go back to. Name a destination.",
+                    other => other,
+                };
                 format!("The redrive failed after {moved} of {all}, and the rest stay: {reason}")
             }
         }

@@ -62,7 +62,7 @@ pub struct Peeked {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = r#"an attribute such as {"type": "String", "value": "text"}"#)]
 pub struct PeekedAttribute {
     #[serde(rename = "type")]
     pub data_type: String,

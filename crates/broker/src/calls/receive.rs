@@ -44,6 +44,18 @@ impl Received {
     }
 }
 
+/// How many bytes of messages a receive may take. It is asked at the moment of taking, which may be long after the call.
+pub trait Allowance: Send {
+    fn bytes(&self) -> usize;
+    fn spend(&mut self, _bytes: usize) {}
+}
+
+impl Allowance for usize {
+    fn bytes(&self) -> usize {
+        *self
+    }
+}
+
 /// One look into a queue.
 struct Look {
     taken: Vec<(Taken, Content)>,
@@ -81,13 +93,26 @@ impl Broker {
         request: &Receive,
         wait: Option<Duration>,
     ) -> Result<Vec<Received>> {
+        self.receive_within(caller, name, request, wait, &mut { usize::MAX }).await
+    }
+
+    /// Stops taking messages once their stored size has passed the allowance.
+    pub async fn receive_within(
+        &self,
+        caller: &Caller,
+        name: &QueueName,
+        request: &Receive,
+        wait: Option<Duration>,
+        allowance: &mut dyn Allowance,
+    ) -> Result<Vec<Received>> {
         caller.authorize(ACTION, name)?;
         let (shard, mut started) = (self.shard(name), None);
         loop {
-            let (look, pending) = shard.decide(|ledger, now| {
+            let look = |ledger: &mut Ledger, now| {
                 started.get_or_insert(now);
-                self.look(ledger, now, name, request)
-            })?;
+                self.look(ledger, now, name, request, allowance)
+            };
+            let (look, pending) = shard.decide_on(name, look).await?;
             // A client that retries with its attempt id has seen the messages before, or will.
             let taken = look.iter().flat_map(|look| &look.taken).filter(|_| request.attempt_id.is_none());
             let mut unseen = Unseen { shard, receipts: taken.map(|(taken, _)| taken.receipt).collect() };
@@ -123,22 +148,31 @@ impl Broker {
         }
     }
 
-    fn look(&self, ledger: &mut Ledger, now: Timestamp, name: &QueueName, request: &Receive) -> Result<Look, Refusal> {
+    fn look(
+        &self,
+        ledger: &mut Ledger,
+        now: Timestamp,
+        name: &QueueName,
+        request: &Receive,
+        allowance: &mut dyn Allowance,
+    ) -> Result<Look, Refusal> {
         let last_ticket = ledger.last_ticket();
         let (taken, default_wait) = ledger
             .on_queue(name, now, |queue, cx| {
                 (
-                    queue.receive(cx, request, |target| self.directory.exists(target)),
+                    queue.receive(cx, request, allowance.bytes(), |target| self.directory.exists(target)),
                     queue.definition().settings.wait_time,
                 )
             })
             .inspect_err(|_| self.missed(name, now))?;
+        let taken = taken?;
+        allowance.spend(taken.iter().map(|taken| taken.place.length as usize).sum());
         let with_content = |taken: Taken| {
             let content = ledger.content(taken.place.pack);
             (taken, content)
         };
         Ok(Look {
-            taken: taken?.into_iter().map(with_content).collect(),
+            taken: taken.into_iter().map(with_content).collect(),
             moves: Some(ledger.last_ticket()).filter(|&ticket| ticket > last_ticket),
             default_wait: default_wait.duration(),
             woken: ledger.signals(name)?.pollers.clone().notified_owned(),

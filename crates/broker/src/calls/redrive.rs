@@ -2,7 +2,7 @@
 //! operations list and cancel it.
 
 use access::Caller;
-use queue::{Edit, Message, Order, QueueName, Refusal, SeqSet, Status, limits::MovesPerSecond};
+use queue::{Edit, Message, Order, QueueName, Refusal, Seq, SeqSet, Status, limits::MovesPerSecond};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -16,6 +16,8 @@ const SAMPLES: usize = 10;
 #[serde(default, deny_unknown_fields)]
 pub struct Redrive {
     pub filter: Filter,
+    /// An earlier plan's `end`, to leave alone what has arrived since.
+    pub below: Option<Seq>,
     /// By default, each message goes back to the queue that it came from.
     pub to: Option<QueueName>,
     pub per_second: Option<i64>,
@@ -31,6 +33,8 @@ pub struct RedrivePlan {
     pub hidden: usize,
     /// The first few, with any edit made.
     pub samples: Vec<Peeked>,
+    /// The first number that was not looked at.
+    pub end: Seq,
     /// Unless it was a dry run, or nothing matched.
     pub task: Option<Uuid>,
 }
@@ -38,12 +42,15 @@ pub struct RedrivePlan {
 impl Broker {
     pub async fn redrive(&self, caller: &Caller, source: &QueueName, request: Redrive) -> Result<RedrivePlan> {
         caller.authorize(ACTION, source)?;
-        let Redrive { filter, to, per_second, edit, dry_run } = request;
+        let Redrive { filter, below, to, per_second, edit, dry_run } = request;
         let rate = MovesPerSecond::optional("rate", per_second)?;
-        if let Some(missing) = to.as_ref().filter(|to| !self.directory.exists(to)) {
-            return Err(Refusal::invalid(format!("There is no queue {} to redrive to.", missing.name())).into());
+        if let Some(to) = &to {
+            self.check_destination(source, to)?;
         }
-        let (selection, hidden) = self.select(caller, source, &filter).await?;
+        // What arrives meanwhile is left alone, or a busy queue would never come to an end.
+        let end = self.on_queue(caller, ACTION, source, |queue, _| Ok(queue.next_seq())).await?;
+        let end = below.map_or(end, |below| below.min(end));
+        let (selection, hidden) = self.select(caller, source, &filter, end).await?;
         let messages = selection.count();
         if matches!(edit, Some(Edit::Body(_))) && messages > 1 {
             return Err(Refusal::invalid(format!("A new body is for one message, but {messages} match.")).into());
@@ -55,12 +62,15 @@ impl Broker {
             None => Vec::new(),
         };
         for sample in &mut samples {
-            if to.is_none() && sample.dead_letter_source.is_none() {
-                let why = format!(
-                    "Message {} is not a dead letter, so it has no queue to go back to. Name a destination.",
-                    sample.id
-                );
-                return Err(Refusal::invalid(why).into());
+            if to.is_none() {
+                let stranded = match &sample.dead_letter_source {
+                    None => Some("is not a dead letter, so it has no queue to go back to".into()),
+                    Some(origin) if self.directory.exists(origin) => None,
+                    Some(origin) => Some(format!("came from {}, which has been deleted", origin.name())),
+                };
+                if let Some(why) = stranded {
+                    return Err(Refusal::invalid(format!("Message {} {why}. Name a destination.", sample.id)).into());
+                }
             }
             if let Some(edit) = &edit {
                 sample.body = Message::checked_body(edit.edited(&sample.body)?)?;
@@ -71,14 +81,19 @@ impl Broker {
             let order = Order { destination: to, rate, by: caller.name(), selection: Some(selection), edit };
             self.on_queue(caller, ACTION, source, |queue, cx| queue.start_task(cx, id, order)).await?;
         }
-        Ok(RedrivePlan { messages, hidden, samples, task })
+        Ok(RedrivePlan { messages, hidden, samples, end, task })
+    }
+
+    fn check_destination(&self, source: &QueueName, to: &QueueName) -> Result<(), Refusal> {
+        if !self.directory.exists(to) {
+            return Err(Refusal::invalid(format!("There is no queue {} to redrive to.", to.name())));
+        }
+        Order::check_types(source, to)
     }
 
     /// The visible messages that match, and how many others do.
-    async fn select(&self, caller: &Caller, source: &QueueName, filter: &Filter) -> Result<(SeqSet, usize)> {
+    async fn select(&self, caller: &Caller, source: &QueueName, filter: &Filter, end: Seq) -> Result<(SeqSet, usize)> {
         let (mut selection, mut hidden, mut next) = (SeqSet::default(), 0, Some(0));
-        // What arrives meanwhile is left alone, or a busy queue would never come to an end.
-        let end = self.on_queue(caller, ACTION, source, |queue, _| Ok(queue.next_seq())).await?;
         while let Some(from) = next.filter(|&from| from < end) {
             let found: Vec<_>;
             (found, next) = if filter.needs_content() {

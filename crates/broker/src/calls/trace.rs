@@ -53,7 +53,10 @@ impl Trace {
     /// A story keeps only so many attempts. This is how many are missing just before the event at `index`.
     pub fn attempts_left_out_before(&self, index: usize) -> u32 {
         let number = |event: &Event| if let What::Failed { number, .. } = event.what { Some(number) } else { None };
-        let previous = index.checked_sub(1).and_then(|index| number(&self.events[index])).unwrap_or(0);
+        let previous = match self.events[..index].last() {
+            Some(Event { what: What::NotKept { .. }, .. }) => return 0,
+            previous => previous.and_then(number).unwrap_or(0),
+        };
         number(&self.events[index]).map_or(0, |number| number.saturating_sub(previous + 1))
     }
 }

@@ -110,6 +110,15 @@ impl Ledger {
         Some(result)
     }
 
+    /// Advances a queue by one step, and tells whether it has more to do before it can answer.
+    pub fn is_catching_up(&mut self, name: &QueueName, now: Timestamp) -> bool {
+        let Some(&id) = self.ids.get(name).filter(|id| self.queues[*id].timer.is_some_and(|due| due <= now)) else {
+            return false;
+        };
+        self.on_id(id, now, |_, _| ());
+        self.queues[&id].queue.is_behind(now)
+    }
+
     pub fn signals(&self, name: &QueueName) -> Result<&Signals, Refusal> {
         self.ids.get(name).map(|id| &self.queues[id].signals).ok_or(Refusal::NoSuchQueue)
     }

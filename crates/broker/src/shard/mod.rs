@@ -125,6 +125,24 @@ impl Shard {
         Ok(result?)
     }
 
+    /// Like [`Self::decide`], once the queue has caught up with the time, as when a million messages expire at once.
+    pub async fn decide_on<T>(
+        &self,
+        queue: &QueueName,
+        decide: impl FnOnce(&mut Ledger, Timestamp) -> T,
+    ) -> Result<(T, Pending), StoreError> {
+        let mut decide = Some(decide);
+        loop {
+            match self.decide(|ledger, now| {
+                decide.take_if(|_| !ledger.is_catching_up(queue, now)).map(|decide| decide(ledger, now))
+            })? {
+                (Some(result), pending) => return Ok((result, pending)),
+                (None, pending) => pending.durable().await?,
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
     /// Waits until the moves up to `ticket` are over.
     pub async fn moved(&self, ticket: Ticket) {
         let _ = self.settled.subscribe().wait_for(|&settled| settled >= ticket).await;

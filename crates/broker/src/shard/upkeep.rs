@@ -18,7 +18,12 @@ impl Shard {
                 ledger.tick(now);
                 ledger.next_deadline()
             });
-            self.sleep(ticked.ok().and_then(|(deadline, _)| deadline), &self.wake_timer).await;
+            let deadline = ticked.as_ref().ok().and_then(|(deadline, _)| *deadline);
+            // With more to do at once, it goes at the pace of the commits, which keeps each of them small.
+            if let Some((_, pending)) = ticked.ok().filter(|_| deadline.is_some_and(|at| at <= self.node.clock.now())) {
+                let _ = pending.durable().await;
+            }
+            self.sleep(deadline, &self.wake_timer).await;
         }
     }
 
@@ -50,7 +55,8 @@ impl Shard {
         tokio::select! {
             biased;
             () = wake.notified() => {}
-            () = self.node.clock.sleep_until(deadline) => tokio::task::yield_now().await,
+            () = self.node.clock.sleep_until(deadline) => {}
         }
+        tokio::task::yield_now().await;
     }
 }

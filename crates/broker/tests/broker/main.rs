@@ -4,3 +4,4 @@ mod model;
 mod oracle;
 mod rig;
 mod scenarios;
+mod stories;

@@ -216,3 +216,15 @@ async fn the_clock_does_not_go_back_behind_what_is_stored() {
     let set_back = Rig::on(rig.store.snapshot(), Timestamp(START.0 - 3_600_000)).await;
     assert_eq!(set_back.node.clock.now(), START);
 }
+
+#[tokio::test(start_paused = true)]
+async fn counts_are_exact_when_more_expire_at_once_than_one_step_takes() {
+    let rig = Rig::new().await;
+    rig.create("q", &[]).await;
+    rig.broker.send_batch(&rig.me, &name("q"), vec![Draft::text("old"); 5000]).await.unwrap();
+    sleep(secs(61)).await;
+    rig.send("q", Draft::text("new")).await;
+    rig.broker.set_attributes(&rig.me, &name("q"), &attributes(&[("MessageRetentionPeriod", "60")])).await.unwrap();
+    assert_eq!(rig.counts("q").await, Counts { visible: 1, ..Counts::default() });
+    assert_eq!(bodies(&rig.receive("q", 10).await), ["new"]);
+}

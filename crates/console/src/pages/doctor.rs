@@ -34,7 +34,7 @@ pub fn banner(findings: &[Finding]) -> Markup {
         @if let Some(worst) = findings.first() {
             @let serious = worst.severity == Severity::Serious;
             aside.notice.bad[serious].warn[!serious] aria-label="Doctor" {
-                b { (worst.problem) } " " (worst.consequence) " " b { "Fix: " } (worst.fix) " "
+                b { (worst.problem) } " " (worst.consequence) " " span.wide { b { "Fix: " } (worst.fix) " " }
                 a href=(links::page("doctor")) { @if findings.len() > 1 { "See all " (counted(findings.len(), "finding")) } @else { "Doctor" } }
             }
         }

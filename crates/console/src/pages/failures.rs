@@ -55,7 +55,8 @@ fn cause(name: &QueueName, group: &FailureGroup, can_redrive: bool, unfolded: bo
                     p.aside { (grouped(group.with_their_batch as u64)) " of them failed along with a whole batch, and may be fine." }
                 }
                 @if let Some((_, failure)) = &group.sample {
-                    p.muted { "For example, " (failure.what_happened()) ":" }
+                    p.muted { "For example, " (failure.what_happened()) "." }
+                    @if failure.error() != group.label { (story::error(failure)) }
                     (story::failure(failure, name.region(), unfolded))
                 }
                 div.toolbar {

@@ -21,8 +21,29 @@ const NODE: &str = include_str!("../../assets/starter.mjs");
 const RUNTIMES: [(&str, &str); 3] =
     [("python3.13", "Python"), ("nodejs22.x", "Node.js"), ("provided.al2023", "Custom (a zip with a bootstrap)")];
 
-fn upload(hint: &str) -> Markup {
-    html! { label { span { "Or a zip" } input type="file" name="zip" accept=".zip"; small { (hint) } } }
+/// A browser forgets a chosen file when its form is refused, so it must then be chosen again.
+fn upload(visit: &Visit, hint: &str) -> Markup {
+    let had_zip = visit.fields.file.is_some() || visit.posted("had_zip").is_some();
+    html! {
+        @if had_zip { input type="hidden" name="had_zip" value="yes"; }
+        label {
+            span { @if had_zip { "Choose the zip again" } @else { "Or a zip" } }
+            input type="file" name="zip" accept=".zip"; small { (hint) }
+        }
+    }
+}
+
+/// The zip that was chosen, or one of the pasted code as `file`.
+fn posted_code(visit: &Visit, file: Option<&str>) -> Result<Bytes> {
+    let code = visit.fields.lines("code");
+    match (&visit.fields.file, file) {
+        (Some(zip), _) => Ok(zip.clone()),
+        _ if visit.posted("had_zip").is_some() => {
+            Err(Problem::bad("Choose the zip again, or open this page afresh to paste code."))
+        }
+        (None, Some(file)) if !code.trim().is_empty() => zip_of(file, &code),
+        _ => Err(Problem::bad("Choose a zip, or paste the code.")),
+    }
 }
 
 fn settings(visit: &Visit, handler: &str, timeout_secs: u32, environment: &str) -> Markup {
@@ -48,10 +69,10 @@ pub async fn new_form(visit: &Visit<'_>) -> Result<Reply> {
             (visit.input(("name", "Name", "Letters, digits, - and _."), "", true))
             (visit.select(("runtime", "Runtime", "It runs on this machine's interpreter."), "", RUNTIMES.map(|(name, label)| (name.into(), label.into()))))
         }
-        (visit.select(("queue", "Trigger", "The queue that feeds it, in batches of up to 10."), "", [(String::new(), "None".into())].into_iter().chain(options)))
+        (visit.select(("queue", "Trigger", "The queue that feeds it, in batches of up to 10."), visit.fields.text("queue"), [(String::new(), "None".into())].into_iter().chain(options)))
         div data-starters=(json!({ "python": PYTHON, "nodejs": NODE })) { (visit.text_area(("code", "Code", ""), PYTHON, 20)) }
-        (upload("It takes the place of the code above."))
-        details { summary { "More" } div.stack { (settings(visit, "index.handler", 5, "")) } }
+        (upload(visit, "It takes the place of the code above."))
+        details open[visit.refused("create")] { summary { "More" } div.stack { (settings(visit, "index.handler", 5, "")) } }
         div { button.primary { "Create function" } }
     };
     let content = html! { div.heading { h1 { "New function" } } div.card.narrow { (visit.form(&links::page("new-function"), "create", form)) } };
@@ -105,12 +126,12 @@ pub async fn create(visit: &Visit<'_>) -> Result<Option<String>> {
         queue.as_ref().map_or(&visit.api.region, |queue| queue.region()),
         fields.text("name").trim(),
     )?;
-    let pasted = || zip_of(&file_for(fields.text("runtime"), fields.text("handler").trim(), &code), &code);
+    let file = file_for(fields.text("runtime"), fields.text("handler").trim(), &code);
     let mut members = setting_members(visit)?;
     (members["Runtime"], members["Role"]) =
         (json!(fields.text("runtime")), json!(visit.api.node.account.arn("iam", "", format!("role/{name}"))));
     let new = NewFunction {
-        zip: fields.file.clone().map_or_else(pasted, Ok)?,
+        zip: posted_code(visit, Some(&file))?,
         config: config(members),
         tags: Default::default(),
         publish: false,
@@ -143,7 +164,7 @@ pub async fn show(visit: &Visit<'_>, target: &Target) -> Result<Reply> {
             input type="hidden" name="file" value=(file);
             (visit.text_area(("code", file, ""), text, 22))
         } @else { p.muted { "The code is more than one small file, so it is replaced as a zip." } }
-        (upload("The next invocation runs the new code."))
+        (upload(visit, "The next invocation runs the new code."))
         div { button.primary { "Deploy" } }
     };
     let environment = String::from_iter(config.environment.iter().map(|(name, value)| format!("{name}={value}\n")));
@@ -170,9 +191,7 @@ pub async fn act(visit: &Visit<'_>, name: &FunctionName) -> Result<Option<String
     let (functions, caller, fields) = (&visit.api.functions, &visit.caller, &visit.fields);
     match fields.text("action") {
         "deploy" => {
-            let pasted =
-                || zip_of(fields.filled("file").ok_or_else(|| Problem::bad("Choose a zip."))?, &fields.lines("code"));
-            let zip = fields.file.clone().map_or_else(pasted, Ok)?;
+            let zip = posted_code(visit, fields.filled("file"))?;
             let new = NewCode {
                 zip,
                 config: ConfigInput::default(),

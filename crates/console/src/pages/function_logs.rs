@@ -28,7 +28,7 @@ pub async fn events(visit: &Visit<'_>, target: &Target, query: Query) -> Result<
 pub async fn show(visit: &Visit<'_>, target: &Target) -> Result<Reply> {
     let (fields, link) = (&visit.fields, links::function(&target.name, "logs"));
     let (invocation, after, pattern) =
-        (fields.parsed("invocation")?, fields.parsed("before")?, Pattern::parse(fields.text("q"))?);
+        (fields.parsed("invocation")?, fields.parsed("before")?, Pattern::phrase(fields.text("q").trim()));
     let query = Query { invocation, after, pattern, newest_first: true, limit: Some(LINES), ..Query::default() };
     let Page { events, has_more } = events(visit, target, query).await?;
     let kept = ["q", "invocation"].map(|field| (field, fields.filled(field).map(Into::into)));

@@ -14,8 +14,10 @@ use crate::{
 };
 
 pub async fn by_id(visit: &Visit<'_>) -> Result<Reply> {
-    let id =
-        visit.fields.parsed("id")?.ok_or_else(|| Problem::bad("Enter a message's id, as SendMessage returned it."))?;
+    let id = visit.fields.parsed("id").ok().flatten();
+    let id = id.ok_or_else(|| {
+        Problem::bad("A message's id is a UUID, as SendMessage returned it. To find one by its body, search its queue.")
+    })?;
     Ok(page(visit, &visit.api.broker.trace(&visit.caller, id).await?))
 }
 
@@ -58,7 +60,7 @@ fn timeline(visit: &Visit, trace: &Trace) -> Markup {
                 li.bad[event.failure().is_some()].moved[matches!(event.what, What::DeadLettered { .. } | What::Redriven { .. })] {
                     (clock(event.at))
                     h3 { (event.what) }
-                    @if let Some(failure) = event.failure() { (story::failure(failure, region, Some(n) == last_failure)) }
+                    @if let Some(failure) = event.failure() { (story::error(failure)) (story::failure(failure, region, Some(n) == last_failure)) }
                 }
             }
             li.now.good[is_well == Some(true)].bad[is_well == Some(false)] {

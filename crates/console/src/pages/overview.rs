@@ -157,13 +157,13 @@ async fn row(visit: &Visit<'_>, survey: &Survey, flow: &Flow<'_>) -> Markup {
     }
 }
 
-fn consumer(Trigger { mapping, timeout_secs }: &Trigger) -> Markup {
+fn consumer(Trigger { mapping, timeout_secs, is_working }: &Trigger) -> Markup {
     html! {
-        div.node.warn[!mapping.enabled || timeout_secs.is_none()] {
+        div.node.warn[!is_working] {
             p.kind { "Function" }
             h3 { a href=(links::function(&mapping.function, "")) { (mapping.function) } }
             p.muted { "Batches of up to " (grouped(mapping.batch_size.into())) }
-            @if timeout_secs.is_none() { span.flag { "The function has been deleted" } } @else if !mapping.enabled { span.flag { "Paused" } }
+            @if timeout_secs.is_none() { span.flag { "The function has been deleted" } } @else if !is_working { span.flag { "Paused" } }
         }
     }
 }

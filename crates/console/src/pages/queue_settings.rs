@@ -34,7 +34,7 @@ pub fn new_form(visit: &Visit) -> Reply {
         (visit.input(("name", "Name", "Letters, digits, - and _. End it with .fifo for strict order within each group."), "", true))
         (visit.checkbox(("dead_letters", "Create a dead-letter queue for it", "Named after it with -dlq. It keeps what fails for 14 days."), true))
         div.pair { (visibility(visit, 30)) (attempts(visit, DEFAULT_ATTEMPTS)) }
-        details { summary { "More" } (visit.input(("region", "Region", ""), &visit.api.region, true)) }
+        details open[visit.refused("create")] { summary { "More" } (visit.input(("region", "Region", ""), &visit.api.region, true)) }
         div { button.primary { "Create queue" } }
     };
     visit.page("New queue", html! { div.heading { h1 { "New queue" } } div.card.narrow { (visit.form(&links::page("new-queue"), "create", form)) } })
@@ -54,8 +54,9 @@ pub async fn create(visit: &Visit<'_>) -> Result<Option<String>> {
     let (text, region) = (fields.text("name").trim(), fields.filled("region").unwrap_or(&visit.api.region));
     let (stem, fifo) = text.strip_suffix(".fifo").map_or((text, ""), |stem| (stem, ".fifo"));
     let named = |text: &str| QueueName::for_new_queue(region, text, !fifo.is_empty());
-    let (name, dead) =
-        (named(text)?, fields.get("dead_letters").map(|_| named(&format!("{stem}-dlq{fifo}"))).transpose()?);
+    let name = named(text)?;
+    let dead = fields.get("dead_letters").map(|_| named(&format!("{stem}-dlq{fifo}"))).transpose();
+    let dead = dead.map_err(|_| Problem::bad("With -dlq added, the name would be over 80 characters long."))?;
     if broker.find_queue(caller, &name).await.is_ok() {
         return Err(Problem::bad(format!("There is a queue named {text} already.")));
     }

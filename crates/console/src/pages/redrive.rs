@@ -9,17 +9,16 @@ use super::{messages::table, queue as frame};
 use crate::{Result, Visit, links, view::empty};
 
 fn request(visit: &Visit, name: &QueueName, dry_run: bool) -> Result<Redrive> {
-    let fields = &visit.fields;
+    let posted = |name| visit.posted(name).filter(|text| !text.is_empty());
     // A text area can't keep a body's carriage returns, so only a change that the visitor made counts.
-    let new_body = (fields.text("body") != fields.text("old_body")).then(|| Edit::Body(fields.lines("body")));
-    let replacement = fields
-        .get("find")
-        .filter(|old| !old.is_empty())
-        .map(|old| Edit::Replace(old.into(), fields.text("replace").into()));
+    let new_body = (posted("body") != posted("old_body")).then(|| Edit::Body(visit.fields.lines("body")));
+    let replacement = posted("find").map(|old| Edit::Replace(old.into(), visit.fields.text("replace").into()));
     Ok(Redrive {
         filter: frame::filter(visit)?,
-        to: fields.filled("to").map(|to| super::queue_name(name.region(), to)).transpose()?,
-        per_second: fields.parsed("rate")?,
+        // What has arrived since the page was shown was not agreed to.
+        below: if dry_run { None } else { visit.fields.parsed("end")? },
+        to: posted("to").map(|to| super::queue_name(name.region(), to)).transpose()?,
+        per_second: if visit.is_posted { visit.fields.parsed("rate")? } else { None },
         edit: new_body.or(replacement),
         dry_run,
     })
@@ -30,7 +29,7 @@ pub async fn show(visit: &Visit<'_>, queue: &Summary) -> Result<Reply> {
     // A plan that is refused, say for a message with no queue to go back to, is shown in its plain form to be mended.
     let asked = request(visit, name, true)?;
     let plain = Redrive { to: Some(name.clone()), edit: None, per_second: None, ..asked.clone() };
-    let (RedrivePlan { messages, hidden, samples, .. }, refusal) =
+    let (RedrivePlan { messages, hidden, samples, end, .. }, refusal) =
         match broker.redrive(&visit.caller, name, asked).await {
             Ok(plan) => (plan, None),
             Err(refusal) => {
@@ -41,22 +40,24 @@ pub async fn show(visit: &Visit<'_>, queue: &Summary) -> Result<Reply> {
     let destinations = origin.into_iter().chain(frame::relatives(visit, name)?);
     let form = html! {
         @for field in ["status", "cause", "q", "seq"] { @for value in visit.fields.all(field) { input type="hidden" name=(field) value=(value); } }
+        input type="hidden" name="end" value=(end);
         div.pair {
             (visit.select(("to", "Destination", ""), "", destinations))
             (visit.number(("rate", "Messages a second", "Empty for full speed."), "", (MovesPerSecond::MIN, MovesPerSecond::MAX)))
         }
         @if let ([only], 1) = (&samples[..], messages) {
             (visit.text_area(("body", "Body", "Change it to redrive a mended message."), &only.body, 8))
-            textarea hidden name="old_body" { "\n" (visit.fields.get("old_body").unwrap_or(&only.body)) }
+            textarea hidden name="old_body" { "\n" (visit.posted("old_body").unwrap_or(&only.body)) }
         } @else {
-            details open[!visit.fields.text("find").is_empty()] {
+            details open[visit.posted("find").is_some_and(|text| !text.is_empty())] {
                 summary { "Edit the bodies" }
                 div.pair { (visit.input(("find", "Find", ""), "", false)) (visit.input(("replace", "Replace with", ""), "", false)) }
             }
         }
         div.toolbar {
-            button.primary { "Redrive " (counted(messages, "message")) }
+            // The first button is the one that Enter presses.
             button name="preview" value="yes" { "Dry run" }
+            button.primary { "Redrive " (counted(messages, "message")) }
             a href=(links::queue(name, "failures")) { "Cancel" }
         }
     };

@@ -22,7 +22,7 @@ pub fn show(visit: &Visit, queue: &Summary) -> Reply {
                 (visit.number(("delay", "Delay in seconds", "Empty for the queue's own."), "", (Delay::MIN, Delay::MAX)))
             }
         }
-        details {
+        details open[visit.refused("send")] {
             summary { "More" }
             div.stack {
                 @if fifo { (visit.input(("deduplication_id", "Deduplication id", "Empty for a new one each. A repeat within five minutes is dropped."), "", false)) }

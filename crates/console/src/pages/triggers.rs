@@ -42,7 +42,7 @@ pub fn section(visit: &Visit, function: &FunctionName) -> Result<Markup> {
             }
         }
         @if !queues.is_empty() {
-            details.card open[mappings.is_empty()] { summary { "Add a trigger" } (visit.form(&link, "add", add)) }
+            details.card open[mappings.is_empty() || visit.refused("add")] { summary { "Add a trigger" } (visit.form(&link, "add", add)) }
         } @else if mappings.is_empty() {
             p.muted { "No queue feeds this function. " a href=(links::page("new-queue")) { "Create one" } " first." }
         }

@@ -26,7 +26,16 @@ impl Visit<'_> {
     }
 
     fn value(&self, name: &str, default: impl ToString) -> String {
-        self.fields.get(name).map_or_else(|| default.to_string(), Into::into)
+        self.posted(name).map_or_else(|| default.to_string(), Into::into)
+    }
+
+    pub fn posted(&self, name: &str) -> Option<&str> {
+        self.fields.get(name).filter(|_| self.is_posted)
+    }
+
+    /// Whether the form with this action has just been refused. What is folded away in it should then show.
+    pub fn refused(&self, action: &str) -> bool {
+        self.refusal.is_some() && self.fields.text("action") == action
     }
 
     pub fn input(&self, about: About, default: impl ToString, required: bool) -> Markup {
@@ -73,7 +82,7 @@ impl Visit<'_> {
             label { span { "Type " code { (name) } " to confirm" } input name="confirm" required autocomplete="off" autocapitalize="off"; }
             div { button.danger { (title) } }
         };
-        html! { details.card { summary { (title) } (self.form(link, action, form)) } }
+        html! { details.card open[self.refused(action)] { summary { (title) } (self.form(link, action, form)) } }
     }
 
     pub fn confirm(&self, name: &str) -> crate::Result<()> {

@@ -60,7 +60,7 @@ impl Visit<'_> {
                     a href=(links::page("new-function")) { "New function" }
                 }
                 form.find role="search" action=(links::page("trace")) {
-                    input type="search" name="id" placeholder="Trace a message id" aria-label="Trace a message id" required;
+                    input type="search" name="id" placeholder="Trace an id" aria-label="Trace a message id" required;
                 }
                 button.quiet #live hidden aria-pressed="true" { "Live" }
                 @if self.is_signed_in {

@@ -7,10 +7,13 @@ use queue::history::{Failure, Invocation, Role, counted};
 use super::verbatim;
 use crate::links;
 
-/// `region` is the queue's, and so the function's.
+pub fn error(failure: &Failure) -> Markup {
+    html! { @if !failure.error().is_empty() { p.error { (failure.error()) } } }
+}
+
+/// All but the error. `region` is the queue's, and so the function's.
 pub fn failure(failure: &Failure, region: &str, unfolded: bool) -> Markup {
     html! {
-        @if !failure.error().is_empty() { p.error { (failure.error()) } }
         @if let Some(note) = failure.about_the_batch() {
             p.aside {
                 (note)
@@ -18,7 +21,7 @@ pub fn failure(failure: &Failure, region: &str, unfolded: bool) -> Markup {
             }
         }
         @if !failure.stack.is_empty() {
-            details open[unfolded] { summary { "Stack" } (verbatim(&failure.stack.join("\n"))) }
+            details.frames open[unfolded] { summary { "Stack" } (verbatim(&failure.stack.join("\n"))) }
         }
         @if let Some(invocation) = failure.invocation.as_ref().filter(|it| !it.log.is_empty()) {
             details open[unfolded && failure.stack.is_empty()] { summary { "Log of this invocation" } (log(invocation, region)) }

@@ -44,14 +44,17 @@ impl Batch {
         let mut wait = Duration::ZERO;
         loop {
             let max_messages = mapping.batch_size as usize - batch.messages.len();
-            let request = Receive {
-                max_messages,
-                max_bytes: PAYLOAD_BYTES - batch.event.len(),
-                visibility_timeout,
-                grace: GRACE,
-                attempt_id: None,
-            };
-            let received = functions.broker.receive(&batch.caller, &mapping.queue, &request, Some(wait)).await?;
+            let request = Receive { max_messages, visibility_timeout, grace: GRACE, attempt_id: None };
+            let received = functions
+                .broker
+                .receive_within(
+                    &batch.caller,
+                    &mapping.queue,
+                    &request,
+                    Some(wait),
+                    &mut (PAYLOAD_BYTES - batch.event.len()),
+                )
+                .await?;
             let found_none = received.is_empty();
             let is_looping =
                 |it: &Received| lineage::is_looping(it.message.trace_header.as_deref(), &plan.target.function);

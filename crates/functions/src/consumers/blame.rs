@@ -9,6 +9,7 @@ use queue::{
     Message,
     history::{Failure, FailureKind, Invocation, LogLine, Role},
 };
+use serde_json::Value;
 use uuid::Uuid;
 
 use super::verdict::Verdict;
@@ -62,15 +63,25 @@ impl<'a> Blame<'a> {
             }
             _ => finished.outcome.failure(),
         };
-        // The error names it. Or the handler logs each message as it takes it, and got no further than this one; the
-        // batch's last proves nothing, since the handler may have failed after its loop.
-        let in_error = shared.as_ref().map(|failure| names(&failure.message)).unwrap_or_default();
-        let stopped_at =
-            named.iter().rfind(|named| !named.is_empty()).filter(|last| last[0] + 1 < batch.len() || last.len() > 1);
-        let clue = Some(&in_error).filter(|named| !named.is_empty()).or(stopped_at);
-        let culprit =
-            clue.filter(|named| named.len() == 1 && !matches!(verdict, Verdict::BadReport(_))).map(|named| named[0]);
-        Self { function, finished, batch, named, lines_of, shared, culprit }
+        let mut blame = Self { function, finished, batch, named, lines_of, shared, culprit: None };
+        if let Some(error) = blame.shared.as_ref().filter(|_| !matches!(verdict, Verdict::BadReport(_))) {
+            blame.culprit = blame.culprit(error, &names(&error.message));
+        }
+        blame
+    }
+
+    /// The one message that the error names, or else the last that the log names, if it was logged with this error.
+    /// Being named last proves nothing by itself: handlers log what they have finished, as well as what they take.
+    fn culprit(&self, error: &Failure, in_error: &[usize]) -> Option<usize> {
+        let last_logged = self.named.iter().rfind(|named| !named.is_empty());
+        match (in_error, last_logged.map(Vec::as_slice)) {
+            (&[only], _) => Some(only),
+            ([], Some(&[last])) => {
+                let logged = self.reported(&self.lines_about(last)).error_type;
+                (!logged.is_empty() && logged.rsplit('.').next() == Some(&error.error_type)).then_some(last)
+            }
+            _ => None,
+        }
     }
 
     /// For the message at this index of the batch.
@@ -87,12 +98,16 @@ impl<'a> Blame<'a> {
         let budget = (BATCH_BYTES / self.batch.len()).clamp(*MESSAGE_BYTES.start(), *MESSAGE_BYTES.end());
         failure.error_type = cut(&failure.error_type, ERROR_TYPE_BYTES);
         failure.message = cut(&failure.message, budget / 8);
-        failure.stack =
-            within(budget * 3 / 8, failure.stack.iter().rev().enumerate()).into_iter().rev().map(|it| it.1).collect();
+        failure.stack = self
+            .within(budget * 3 / 8, failure.stack.iter().rev().enumerate())
+            .into_iter()
+            .rev()
+            .map(|it| it.1)
+            .collect();
         // Its own lines first, then the others from the end, where an error would be. Each part is shown in order.
         let log = &self.finished.log;
         let others = (0..log.len()).rev().filter(|line| own_lines.binary_search(line).is_err());
-        let mut kept = within(budget / 2, own_lines.iter().copied().chain(others).map(|line| (line, &log[line])));
+        let mut kept = self.within(budget / 2, own_lines.iter().copied().chain(others).map(|line| (line, &log[line])));
         kept.sort_by_key(|(line, _)| (own_lines.binary_search(line).is_err(), *line));
         let lines = Vec::from_iter(
             kept.into_iter().map(|(line, text)| LogLine { text, about_it: own_lines.binary_search(&line).is_ok() }),
@@ -101,6 +116,17 @@ impl<'a> Blame<'a> {
         failure.invocation =
             Some(Invocation { function, request_id, batch_size: self.batch.len(), role, log: lines, lines_left_out });
         failure
+    }
+
+    /// As many of the first lines as fit, none taking more than half. Paths in them count from the top of the zip.
+    fn within<'t>(&self, bytes: usize, lines: impl Iterator<Item = (usize, &'t String)>) -> Vec<(usize, String)> {
+        const OVERHEAD_BYTES: usize = 16;
+        let fit = |left: &mut usize, (key, line): (usize, &String)| {
+            let line = cut(line, bytes / 2).replace(&self.finished.task_root, "");
+            *left = left.checked_sub(line.len() + OVERHEAD_BYTES)?;
+            Some((key, line))
+        };
+        lines.scan(bytes, fit).collect()
     }
 
     /// The lines that name it, each with the traceback that follows it.
@@ -122,7 +148,8 @@ impl<'a> Blame<'a> {
     /// A listed message has no error but what the handler has logged about it.
     fn reported(&self, own_lines: &[usize]) -> Failure {
         let alone = own_lines.iter().filter(|&&line| self.named[line].len() <= 1);
-        let lines = Vec::from_iter(alone.flat_map(|&line| self.finished.log[line].split('\r')));
+        let texts = Vec::from_iter(alone.flat_map(|&line| texts_in(&self.finished.log[line])));
+        let lines = Vec::from_iter(texts.iter().flat_map(|text| text.split(['\r', '\n'])));
         let (error_type, message) = lines
             .iter()
             .rev()
@@ -137,6 +164,26 @@ impl<'a> Blame<'a> {
             ..Failure::plain(FailureKind::Reported)
         }
     }
+}
+
+/// The line itself or, of a JSON object, the strings in it. Those with a stack come last, and so count most.
+fn texts_in(line: &str) -> Vec<String> {
+    fn strings(value: Value) -> Vec<String> {
+        match value {
+            Value::String(text) => vec![text],
+            Value::Array(items) => items.into_iter().flat_map(strings).collect(),
+            Value::Object(members) => members.into_values().flat_map(strings).collect(),
+            _ => Vec::new(),
+        }
+    }
+    let object = line.find('{').and_then(|start| serde_json::from_str(&line[start..]).ok().map(|it| (start, it)));
+    let Some((start, object)) = object else { return vec![line.into()] };
+    if error_in(&line[..start]).is_some() {
+        return vec![line.into()];
+    }
+    let mut texts = strings(object);
+    texts.sort_by_key(|text| (text.contains('\n'), text.contains(": ")));
+    texts
 }
 
 /// Whether `body` stands in `text` as more than the start or end of a longer word.
@@ -178,17 +225,6 @@ fn error_in(line: &str) -> Option<(&str, &str)> {
 
 fn cut(text: &str, bytes: usize) -> String {
     if text.len() > bytes { format!("{}…", &text[..text.floor_char_boundary(bytes)]) } else { text.into() }
-}
-
-/// As many of the first lines as fit, none taking more than half.
-fn within<'a>(bytes: usize, lines: impl Iterator<Item = (usize, &'a String)>) -> Vec<(usize, String)> {
-    const OVERHEAD_BYTES: usize = 16;
-    let fit = |left: &mut usize, (key, line): (usize, &String)| {
-        let line = cut(line, bytes / 2);
-        *left = left.checked_sub(line.len() + OVERHEAD_BYTES)?;
-        Some((key, line))
-    };
-    lines.scan(bytes, fit).collect()
 }
 
 #[cfg(test)]

@@ -12,6 +12,11 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// Matches the lines that have exactly this text.
+    pub fn phrase(text: &str) -> Self {
+        Self { required: vec![text.into()], ..Self::default() }
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let (mut pattern, mut rest) = (Self::default(), text.trim());
         if rest.starts_with(['{', '[', '%']) || rest.len() > MAX_BYTES {

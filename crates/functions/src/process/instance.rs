@@ -34,6 +34,7 @@ pub struct Instance {
     output: Output,
     /// Its `TMPDIR`. As on AWS, that outlasts a crash or a timeout.
     pub scratch: Option<Folder>,
+    task_root: String,
     started: Instant,
     /// Until the first invocation has reported it.
     init_time: Option<Duration>,
@@ -97,8 +98,17 @@ impl Instance {
         let mut output =
             Output::new(host.logs.stream(&target.name.region, &target.version.config.logging.group, &stream));
         let process = host.launch(target, &stream, scratch.as_ref(), output.connect()).await.map_err(End::Platform);
-        let mut instance =
-            Self { host, process, output, scratch, started: Instant::now(), init_time: None, max_memory_mb: 0 };
+        let task_root = process.as_ref().map(|it| format!("{}/", it.code.path().display())).unwrap_or_default();
+        let mut instance = Self {
+            host,
+            process,
+            output,
+            scratch,
+            task_root,
+            started: Instant::now(),
+            init_time: None,
+            max_memory_mb: 0,
+        };
         instance.await_readiness(INIT_TIME).await;
         instance.init_time = Some(instance.started.elapsed());
         instance
@@ -149,7 +159,13 @@ impl Instance {
         let summary = Summary { source, duration_ms: duration.as_secs_f64() * 1000.0, trouble: outcome.trouble() };
         self.log_end(target, id, trouble, summary);
         self.output.switch_to(None);
-        Finished { id, label: target.label.clone(), outcome, log: self.output.take_transcript() }
+        Finished {
+            id,
+            label: target.label.clone(),
+            outcome,
+            log: self.output.take_transcript(),
+            task_root: self.task_root.clone(),
+        }
     }
 
     async fn run(&mut self, target: &Target, job: Job) -> Result<Outcome, End> {

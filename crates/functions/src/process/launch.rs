@@ -24,7 +24,7 @@ pub struct Process {
     pub group: Group,
     pub child: Child,
     pub endpoint: Endpoint,
-    _code: Unpacked,
+    pub code: Unpacked,
 }
 
 /// An error's type and message.
@@ -67,7 +67,7 @@ impl Host {
             let hint = if config.runtime.language() == Language::Provided { hint } else { "" };
             ("Runtime.InvalidEntrypoint", format!("Couldn't run {}: {error}. {hint}", program.display()))
         })?;
-        Ok(Process { group, child, endpoint, _code: code })
+        Ok(Process { group, child, endpoint, code })
     }
 
     /// What the function's own variables may replace.

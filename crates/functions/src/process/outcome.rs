@@ -21,6 +21,8 @@ pub struct Finished {
     pub outcome: Outcome,
     /// With what the process printed while it started, if this was its first.
     pub log: Vec<String>,
+    /// The folder that the code ran in, with a final slash.
+    pub task_root: String,
 }
 
 impl Outcome {

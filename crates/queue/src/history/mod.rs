@@ -48,6 +48,10 @@ pub enum What {
         new_id: Uuid,
         edited: bool,
     },
+    /// Stands for the middle of a story that grew too long.
+    NotKept {
+        events: usize,
+    },
 }
 
 /// How a message left a queue.
@@ -103,7 +107,10 @@ pub fn only_failed_with_its_batch(story: &[Event]) -> bool {
 pub(crate) fn carried(mut story: Vec<Event>, arrival: Event) -> Vec<Event> {
     story.push(arrival);
     if story.len() > CARRIED_EVENTS {
-        story.drain(CARRIED_FIRST..CARRIED_FIRST + story.len() - CARRIED_EVENTS);
+        let middle = CARRIED_FIRST..=CARRIED_FIRST + story.len() - CARRIED_EVENTS;
+        let stands_for = |event: &Event| if let What::NotKept { events } = event.what { events } else { 1 };
+        let (at, events) = (story[CARRIED_FIRST].at, story[middle.clone()].iter().map(stands_for).sum());
+        story.splice(middle, [Event { at, what: What::NotKept { events } }]);
     }
     story
 }
@@ -124,6 +131,7 @@ impl fmt::Display for What {
         match self {
             Self::Sent { queue } => write!(formatter, "Sent to {}", queue.name()),
             Self::Failed { number, failure, .. } => write!(formatter, "Attempt {number}: {}", failure.what_happened()),
+            Self::NotKept { events } => write!(formatter, "({} not kept)", counted(*events, "event")),
             Self::DeadLettered { to, attempts, .. } => {
                 write!(
                     formatter,

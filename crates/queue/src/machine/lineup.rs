@@ -14,11 +14,14 @@ use crate::Seq;
 pub type GroupId = u32;
 const UNGROUPED: GroupId = 0;
 
-/// From this many messages in flight, AWS calls a tenant noisy. Messages without a group never are.
+/// From this many messages in flight, AWS calls a tenant noisy.
 const NOISY: u32 = 30;
 
-/// A noisy tenant's messages in flight, then the moment of joining.
-type Spot = (u32, u64);
+/// How many turns each of a quiet tenant's messages in flight sets it back. So the idle go first, and none waits long.
+const TURNS_PER_IN_FLIGHT: u64 = 2;
+
+/// A noisy tenant's messages in flight, then the turn that the group is due at, then the moment of joining.
+type Spot = (u32, u64, u64);
 
 #[derive(Default)]
 struct Group {
@@ -31,6 +34,7 @@ struct Group {
     /// Standard only: messages sent to the back, by the number that they wait for and their moment of joining.
     at_back: BTreeMap<(Seq, u64), Seq>,
     spot: Option<Spot>,
+    joined_at_turn: u64,
 }
 
 pub struct Lineup {
@@ -41,12 +45,13 @@ pub struct Lineup {
     back_keys: HashMap<Seq, (Seq, u64)>,
     line: BTreeMap<Spot, GroupId>,
     moment: u64,
+    turn: u64,
 }
 
 impl Lineup {
     pub fn new(fifo: bool) -> Self {
         let (by_name, back_keys, line) = Default::default();
-        Self { fifo, groups: vec![Group::default()], unused: Vec::new(), by_name, back_keys, line, moment: 0 }
+        Self { fifo, groups: vec![Group::default()], unused: Vec::new(), by_name, back_keys, line, moment: 0, turn: 0 }
     }
 
     /// Counts a new message into its group.
@@ -110,11 +115,15 @@ impl Lineup {
     fn review(&mut self, id: GroupId, had_its_turn: bool) {
         let ready = self.next_of(id, self.barrier(id)).is_some();
         let group = &mut self.groups[id as usize];
-        let is_noisy = !self.fifo && id != UNGROUPED && group.in_flight >= NOISY;
-        let rank = if is_noisy { group.in_flight } else { 0 };
         self.moment += 1;
-        let since = group.spot.filter(|_| !had_its_turn).map_or(self.moment, |(_, since)| since);
-        let spot = ready.then_some((rank, since));
+        let since = group.spot.filter(|_| !had_its_turn).map(|(.., since)| since).unwrap_or_else(|| {
+            group.joined_at_turn = self.turn;
+            self.moment
+        });
+        // Each message without a group is a tenant of its own, and so has none in flight.
+        let load = if self.fifo || id == UNGROUPED { 0 } else { group.in_flight };
+        let due = group.joined_at_turn + u64::from(load) * TURNS_PER_IN_FLIGHT;
+        let spot = ready.then_some((if load >= NOISY { load } else { 0 }, due, since));
         if spot != group.spot {
             group.spot.map(|old| self.line.remove(&old));
             spot.map(|new| self.line.insert(new, id));
@@ -131,6 +140,7 @@ impl Lineup {
     }
 
     pub fn end_turn(&mut self, id: GroupId) {
+        self.turn += 1;
         self.review(id, true);
     }
 

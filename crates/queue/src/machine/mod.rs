@@ -6,7 +6,7 @@
 //!             Leaving
 //! ```
 //!
-//! Call [`Queue::advance`] before any other operation, and again at [`Queue::next_deadline`].
+//! Call [`Queue::advance`] until the queue [is not behind](Queue::is_behind) before any other operation, and again at [`Queue::next_deadline`].
 
 mod dedup;
 mod definition;
@@ -51,6 +51,8 @@ pub use tasks::{Edit, MoveTask, Order, TaskStatus};
 
 /// After this many receives, a standard queue's message returns at the back, so that it can't block the rest.
 const RECEIVES_BEFORE_BACK: u32 = 3;
+
+const STEPS_PER_ADVANCE: usize = 512;
 
 pub struct Queue {
     definition: Definition,
@@ -170,29 +172,44 @@ impl Queue {
         if self.is_fifo() { batches.min(self.messages.lineup.ready_groups()) } else { batches }
     }
 
-    /// Does what has become due.
+    /// Does what has become due, or so much of it that the shard's other queues don't wait long.
     pub fn advance(&mut self, cx: &mut Context) {
-        while let Some(&(_, seq)) = self.messages.hidden.first().filter(|&&(until, _)| until <= cx.now) {
-            self.shift(seq, State::Visible);
-        }
-        while let Some((_, seq)) = self.next_expiry().filter(|&(at, _)| at <= cx.now) {
-            self.note_lapse(cx, seq);
-            self.remove(cx, seq, &Ending::Expired);
-            self.meter.totals.expired += 1;
+        for _ in 0..STEPS_PER_ADVANCE {
+            match (self.next_reappearance(), self.next_expiry()) {
+                (_, Some((at, seq))) if at <= cx.now => {
+                    self.remove(cx, seq, &Ending::Expired);
+                    self.meter.totals.expired += 1;
+                }
+                (Some((at, seq)), _) if at <= cx.now => self.shift(seq, State::Visible),
+                _ => break,
+            }
         }
         self.messages.window.forget_until(cx.now);
         self.meter.sample(cx.now);
         self.tend_task(cx);
     }
 
+    /// Until this is false, the counts are off and no other operation may run.
+    pub fn is_behind(&self, now: Timestamp) -> bool {
+        [self.next_reappearance(), self.next_expiry()].into_iter().flatten().any(|(at, _)| at <= now)
+    }
+
+    fn next_reappearance(&self) -> Option<(Timestamp, Seq)> {
+        self.messages.hidden.first().copied()
+    }
+
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let (reappearance, expiry) = (self.messages.hidden.first().copied(), self.next_expiry());
+        let (reappearance, expiry) = (self.next_reappearance(), self.next_expiry());
         let deadlines =
             [reappearance.map(|due| due.0), expiry.map(|due| due.0), self.messages.window.end(), self.task_due()];
         deadlines.into_iter().flatten().min()
     }
 
     pub fn purge(&mut self, cx: &mut Context, ending: &Ending) {
+        let lapsed = self.messages.deliveries.keys().copied().filter(|&seq| self.unrecorded_lapse(seq).is_some());
+        for seq in Vec::from_iter(lapsed.take(STEPS_PER_ADVANCE)) {
+            self.note_lapse(cx, seq);
+        }
         self.definition.purged_below = self.next_seq;
         cx.journal.defined(self.definition.id);
         let purged = std::mem::replace(&mut self.messages, Messages::new(self.definition.name.is_fifo()));
@@ -207,6 +224,9 @@ impl Queue {
 
     /// Drops a message, whatever its state, if it is still here.
     pub fn remove(&mut self, cx: &mut Context, seq: Seq, ending: &Ending) {
+        if self.messages.index.get(seq).is_some_and(|entry| entry.state == State::Visible) {
+            self.note_lapse(cx, seq);
+        }
         let Some(&Entry { place, enqueued_at, group, has_story, .. }) = self.messages.index.get(seq) else { return };
         self.shift(seq, State::Nowhere);
         let messages = &mut self.messages;

@@ -67,8 +67,11 @@ pub enum Outcome {
 pub(super) struct Admitted(Vec<(Range<Ticket>, Seq)>);
 
 impl Outcome {
+    pub const NO_SUCH_TARGET: &str = "AWS.SimpleQueueService.NonExistentQueue";
+    pub const NO_SOURCE: &str = "CouldNotDetermineMessageSource";
+
     pub fn no_such_target() -> Self {
-        Self::Stays("AWS.SimpleQueueService.NonExistentQueue".into())
+        Self::Stays(Self::NO_SUCH_TARGET.into())
     }
 }
 
@@ -79,7 +82,7 @@ impl Papers {
             Purpose::DeadLetter { target, .. } => (target.clone(), false),
             Purpose::Redrive { destination, edit, .. } => {
                 let target = destination.clone().or_else(|| message.dead_letter_source.clone());
-                let target = target.ok_or_else(|| Outcome::Stays("CouldNotDetermineMessageSource".into()))?;
+                let target = target.ok_or_else(|| Outcome::Stays(Outcome::NO_SOURCE.into()))?;
                 let edited = edit.as_ref().map_or(Ok(false), |edit| message.set_body(edit.edited(&message.body)?));
                 (
                     target,

@@ -14,8 +14,6 @@ const MAX_DEAD_LETTERS: usize = 500;
 #[derive(Clone, Debug)]
 pub struct Receive {
     pub max_messages: usize,
-    /// Stops taking once the stored size of what was taken passes this.
-    pub max_bytes: usize,
     pub visibility_timeout: Option<VisibilityTimeout>,
     /// Added to the visibility timeout.
     pub grace: Duration,
@@ -24,7 +22,7 @@ pub struct Receive {
 
 impl Receive {
     pub fn up_to(max_messages: usize) -> Self {
-        Self { max_messages, max_bytes: usize::MAX, visibility_timeout: None, grace: Duration::ZERO, attempt_id: None }
+        Self { max_messages, visibility_timeout: None, grace: Duration::ZERO, attempt_id: None }
     }
 }
 
@@ -39,11 +37,14 @@ pub struct Taken {
 }
 
 impl Queue {
+    /// Stops once the stored size of what it has taken passes `max_bytes`.
+    ///
     /// `exists` is asked about the dead-letter queue: while that is missing, messages keep being delivered from here.
     pub fn receive(
         &mut self,
         cx: &mut Context,
         request: &Receive,
+        max_bytes: usize,
         exists: impl Fn(&QueueName) -> bool,
     ) -> Result<Vec<Taken>, Refusal> {
         let attempt_id = request.attempt_id.as_deref().filter(|_| self.is_fifo());
@@ -58,7 +59,7 @@ impl Queue {
                 again.iter().for_each(|&seq| self.hide(cx, seq, until));
                 again
             }
-            None => self.take(cx, request, until, exists),
+            None => self.take(cx, (request.max_messages, max_bytes), until, exists),
         };
         if let Some(id) = attempt_id.filter(|_| !taken.is_empty()) {
             for (index, seq) in (0..).zip(&taken) {
@@ -78,14 +79,14 @@ impl Queue {
     fn take(
         &mut self,
         cx: &mut Context,
-        request: &Receive,
+        (max_messages, max_bytes): (usize, usize),
         until: Timestamp,
         exists: impl Fn(&QueueName) -> bool,
     ) -> Vec<Seq> {
         let (mut taken, mut bytes, mut dead_letters) = (Vec::new(), 0, 0);
         // A FIFO group's turn lasts for all that it could give when the turn began. A tenant's is one message.
         let mut turn = None;
-        while taken.len() < request.max_messages && bytes <= request.max_bytes && dead_letters < MAX_DEAD_LETTERS {
+        while taken.len() < max_messages && bytes <= max_bytes && dead_letters < MAX_DEAD_LETTERS {
             let lineup = &self.messages.lineup;
             turn = turn.filter(|&(group, barrier)| self.is_fifo() && lineup.next_of(group, barrier).is_some());
             turn = turn.or_else(|| lineup.front().map(|group| (group, lineup.barrier(group))));

@@ -23,14 +23,10 @@ pub struct Accepted {
 
 impl Queue {
     pub fn send(&mut self, cx: &mut Context, checked: Checked) -> Result<Accepted, Refusal> {
-        self.check_ids_given(&checked)?;
-        let limit = self.definition.settings.max_message_size.get();
         // An inbox's owner has limits of its own, and wraps what it is given.
-        if checked.size > limit as usize && !self.definition.name.is_inbox() {
-            return Err(Refusal::TooLarge(limit));
-        }
-        let Content { mut message, delay, attributes_digest, system_attributes_digest } = checked.content?;
-        let delay = self.delay_for(&message, delay)?;
+        let is_limited = !self.definition.name.is_inbox();
+        let (content, delay) = checked.fit(&self.definition.settings, is_limited)?;
+        let Content { mut message, attributes_digest, system_attributes_digest, .. } = content;
 
         let fingerprint = self.definition.settings.fifo.map(|fifo| {
             let id = message.deduplication_id.get_or_insert_with(|| hex::encode(Sha256::digest(&message.body)));
@@ -63,30 +59,8 @@ impl Queue {
             return Err(Refusal::BatchTooLong(size));
         }
         let whole_call = |refusal: Refusal| Refusal::Invalid(refusal.to_string());
-        batch.iter().try_for_each(|checked| self.check_ids_given(checked)).map_err(whole_call)?;
+        batch.iter().try_for_each(|checked| checked.has_ids_for(&self.definition.settings)).map_err(whole_call)?;
         Ok(batch.into_iter().map(|checked| self.send(cx, checked)).collect())
-    }
-
-    fn check_ids_given(&self, checked: &Checked) -> Result<(), Refusal> {
-        match self.definition.settings.fifo {
-            Some(_) if !checked.has_group => Err(Refusal::Missing("MessageGroupId")),
-            Some(fifo) if !checked.has_deduplication_id && !fifo.content_based_deduplication => Err(Refusal::invalid(
-                "The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided \
-                 explicitly",
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    /// Also refuses the parameters that belong to the other type of queue.
-    fn delay_for(&self, message: &Message, own: Option<Delay>) -> Result<Delay, Refusal> {
-        const REASON: &str = "The request include parameter that is not valid for this queue type.";
-        match (self.is_fifo(), own, &message.deduplication_id) {
-            (true, Some(delay), _) if delay != Delay::MIN => Err(Refusal::value("DelaySeconds", delay, REASON)),
-            (false, _, Some(id)) => Err(Refusal::value("MessageDeduplicationId", id, REASON)),
-            (false, Some(delay), _) => Ok(delay),
-            _ => Ok(self.definition.settings.delay),
-        }
     }
 
     /// Appends a message under `self.next_seq`.

@@ -64,6 +64,15 @@ pub enum TaskStatus {
     Failed(String),
 }
 
+impl Order {
+    pub fn check_types(source: &QueueName, destination: &QueueName) -> Result<(), Refusal> {
+        if source.is_fifo() != destination.is_fifo() {
+            return Err(Refusal::invalid("The source and destination queues must be of the same type."));
+        }
+        Ok(())
+    }
+}
+
 impl Edit {
     pub fn edited(&self, body: &str) -> Result<String, Refusal> {
         match self {
@@ -94,9 +103,7 @@ impl Queue {
         if self.active_task().is_some() || self.messages.departures.values().any(is_redriven) {
             return Err(Refusal::TaskRunning);
         }
-        if order.destination.as_ref().is_some_and(|destination| destination.is_fifo() != self.is_fifo()) {
-            return Err(Refusal::invalid("The source and destination queues must be of the same type."));
-        }
+        order.destination.iter().try_for_each(|to| Order::check_types(&self.definition.name, to))?;
         let to_move = order.selection.as_ref().map_or(self.counts().visible, SeqSet::count);
         let (status, remaining) = (TaskStatus::Running, 0..self.next_seq);
         let tasks = &mut self.edit(cx).tasks;
@@ -151,7 +158,7 @@ impl Queue {
     }
 
     pub(super) fn tend_task(&mut self, cx: &mut Context) {
-        if self.task_due().is_none_or(|due| due > cx.now) {
+        if self.task_due().is_none_or(|due| due > cx.now) || self.is_behind(cx.now) {
             return;
         }
         let mut task = self.edit(cx).tasks.remove(0);
@@ -177,14 +184,18 @@ impl Queue {
             let Some(entry) = self.messages.index.get(seq).filter(|entry| entry.state == State::Visible) else {
                 continue;
             };
-            // A FIFO message waits for the earlier ones of its group, unless it was picked out.
-            let lineup = &self.messages.lineup;
-            let heads_its_group = || lineup.next_of(entry.group, lineup.barrier(entry.group)) == Some(seq);
-            if !self.is_fifo() || task.order.selection.is_some() || heads_its_group() {
+            // A FIFO message waits for the earlier ones of its group. One that was picked out may pass those that are
+            // waiting, and stays for good behind one in flight.
+            let (lineup, is_picked) = (&self.messages.lineup, task.order.selection.is_some());
+            let has_its_turn = || match lineup.barrier(entry.group) {
+                barrier if is_picked => seq < barrier,
+                barrier => lineup.next_of(entry.group, barrier) == Some(seq),
+            };
+            if !self.is_fifo() || has_its_turn() {
                 self.depart(cx, seq, Route::Redrive { task: task.id });
                 moving += 1;
             } else {
-                task.must_walk_again = true;
+                task.must_walk_again |= !is_picked;
             }
         }
         if let Some(rate) = task.order.rate {

@@ -1,7 +1,5 @@
 //! Message attributes: their rules, their digest, and which of them a receive asked for.
 
-use md5::{Digest as _, Md5};
-
 use super::{Digest, text};
 use crate::Refusal;
 
@@ -135,23 +133,23 @@ fn is_number(text: &str) -> bool {
 
 /// `MD5OfMessageAttributes`, of attributes sorted by name. Several SDKs compute it too, and fail on a mismatch.
 pub fn attributes_digest(attributes: &[Attribute]) -> Option<Digest> {
-    fn feed(md5: &mut Md5, bytes: &[u8]) {
-        md5.update((bytes.len() as u32).to_be_bytes());
-        md5.update(bytes);
+    fn feed(all: &mut Vec<u8>, bytes: &[u8]) {
+        all.extend((bytes.len() as u32).to_be_bytes());
+        all.extend_from_slice(bytes);
     }
     attributes.first()?;
-    let mut md5 = Md5::new();
+    let mut all = Vec::new();
     for Attribute { name, data_type, value } in attributes {
         let (tag, value) = match value {
             Value::Text(text) => (1, text.as_bytes()),
             Value::Binary(bytes) => (2, &bytes[..]),
         };
-        feed(&mut md5, name.as_bytes());
-        feed(&mut md5, data_type.as_bytes());
-        md5.update([tag]);
-        feed(&mut md5, value);
+        feed(&mut all, name.as_bytes());
+        feed(&mut all, data_type.as_bytes());
+        all.push(tag);
+        feed(&mut all, value);
     }
-    Some(md5.finalize().into())
+    Some(md5_many::md5(&all))
 }
 
 /// A receive's `MessageAttributeNames`.

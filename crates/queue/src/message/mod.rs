@@ -5,11 +5,10 @@ mod attributes;
 
 use std::sync::Arc;
 
-use md5::{Digest as _, Md5};
 use uuid::Uuid;
 
 use crate::{
-    QueueName, Refusal, Timestamp,
+    QueueName, Refusal, Settings, Timestamp,
     limits::{Delay, MESSAGE_BYTES, check_token},
 };
 pub use attributes::{Attribute, AttributeFilter, RawAttribute, Value, attributes_digest};
@@ -62,9 +61,38 @@ pub(crate) struct Content {
 }
 
 impl Checked {
-    /// Why no queue would take it.
-    pub fn refusal(self) -> Option<Refusal> {
-        self.content.err()
+    /// Why a queue with these settings would not take it.
+    pub fn refusal(self, settings: &Settings) -> Option<Refusal> {
+        self.fit(settings, true).err()
+    }
+
+    /// Its content and its delay in a queue with these settings.
+    pub(crate) fn fit(self, settings: &Settings, is_limited: bool) -> Result<(Content, Delay), Refusal> {
+        const REASON: &str = "The request include parameter that is not valid for this queue type.";
+        self.has_ids_for(settings)?;
+        let limit = settings.max_message_size.get();
+        if is_limited && self.size > limit as usize {
+            return Err(Refusal::TooLarge(limit));
+        }
+        let content = self.content?;
+        let delay = match (settings.fifo.is_some(), content.delay, &content.message.deduplication_id) {
+            (true, Some(delay), _) if delay != Delay::MIN => Err(Refusal::value("DelaySeconds", delay, REASON)),
+            (false, _, Some(id)) => Err(Refusal::value("MessageDeduplicationId", id, REASON)),
+            (false, Some(delay), _) => Ok(delay),
+            _ => Ok(settings.delay),
+        }?;
+        Ok((content, delay))
+    }
+
+    pub(crate) fn has_ids_for(&self, settings: &Settings) -> Result<(), Refusal> {
+        match settings.fifo {
+            Some(_) if !self.has_group => Err(Refusal::Missing("MessageGroupId")),
+            Some(fifo) if !self.has_deduplication_id && !fifo.content_based_deduplication => Err(Refusal::invalid(
+                "The queue should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided \
+                 explicitly",
+            )),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -81,7 +109,7 @@ impl Message {
     /// Returns whether that changed it.
     pub(crate) fn set_body(&mut self, body: String) -> Result<bool, Refusal> {
         let old = std::mem::replace(&mut self.body, Self::checked_body(body)?);
-        self.body_digest = Md5::digest(&self.body).into();
+        self.body_digest = md5_many::md5(self.body.as_bytes());
         Ok(old != self.body)
     }
 }
@@ -97,15 +125,27 @@ impl Draft {
     }
 
     pub fn check(self, sender: &Arc<str>) -> Checked {
+        let digest = md5_many::md5(&self.body);
+        self.checked(sender, digest)
+    }
+
+    /// Hashes the bodies side by side, in the lanes of vector instructions.
+    pub fn check_all(drafts: Vec<Self>, sender: &Arc<str>) -> Vec<Checked> {
+        let mut digests = vec![Digest::default(); drafts.len()];
+        md5_many::md5_many(&Vec::from_iter(drafts.iter().map(|draft| &draft.body[..])), &mut digests);
+        drafts.into_iter().zip(digests).map(|(draft, digest)| draft.checked(sender, digest)).collect()
+    }
+
+    fn checked(self, sender: &Arc<str>, body_digest: Digest) -> Checked {
         Checked {
             size: self.size(),
             has_group: self.group.is_some(),
             has_deduplication_id: self.deduplication_id.is_some(),
-            content: self.content(sender),
+            content: self.content(sender, body_digest),
         }
     }
 
-    fn content(self, sender: &Arc<str>) -> Result<Content, Refusal> {
+    fn content(self, sender: &Arc<str>, body_digest: Digest) -> Result<Content, Refusal> {
         if self.body.is_empty() {
             return Err(Refusal::Missing("MessageBody"));
         }
@@ -124,7 +164,7 @@ impl Draft {
                 id: Uuid::nil(),
                 sent_at: Timestamp::default(),
                 sender: sender.clone(),
-                body_digest: Md5::digest(&body).into(),
+                body_digest,
                 body,
                 attributes,
                 trace_header: trace_header
@@ -161,4 +201,28 @@ pub fn is_forbidden(character: char) -> bool {
 
 fn is_control(byte: u8) -> bool {
     (byte < 0x20) & (byte != b'\t') & (byte != b'\n') & (byte != b'\r')
+}
+
+#[cfg(test)]
+mod tests {
+    use md5::{Digest as _, Md5};
+
+    use super::*;
+
+    #[test]
+    fn digests_made_side_by_side_are_those_of_plain_md5() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for round in 0..500 {
+            let longest = random.choice([70, 200, 3000]).unwrap();
+            let same_length = (round % 2 == 0).then(|| random.usize(1..longest));
+            let bodies = Vec::from_iter((0..random.usize(1..=10)).map(|_| {
+                let length = same_length.unwrap_or_else(|| random.usize(1..longest));
+                String::from_iter((0..length).map(|_| random.alphanumeric()))
+            }));
+            let checked = Draft::check_all(bodies.iter().map(Draft::text).collect(), &"".into());
+            for (body, checked) in bodies.iter().zip(checked) {
+                assert_eq!(checked.content.unwrap().message.body_digest, Md5::digest(body)[..]);
+            }
+        }
+    }
 }

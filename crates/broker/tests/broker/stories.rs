@@ -1,0 +1,91 @@
+//! What is recorded of messages, and that it stays bounded.
+
+use queue::{
+    Draft,
+    history::{Ending, What},
+};
+use tokio::time::sleep;
+use uuid::Uuid;
+use yukue_broker::{Trace, Whereabouts};
+
+use crate::rig::{Rig, name, redrive_policy, secs};
+
+const DAY: u64 = 24 * 60 * 60;
+
+async fn send(rig: &Rig, queue: &str) -> Uuid {
+    rig.broker.send(&rig.me, &name(queue), Draft::text("a")).await.unwrap().id
+}
+
+async fn trace(rig: &Rig, id: Uuid) -> Trace {
+    rig.broker.trace(&rig.me, id).await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_happy_path_leaves_no_record() {
+    let rig = Rig::new().await;
+    rig.create("q", &[]).await;
+    let mut after_each = Vec::new();
+    for _ in 0..3 {
+        let id = send(&rig, "q").await;
+        rig.delete("q", &rig.receive("q", 1).await).await;
+        after_each.push(rig.store.record_count());
+        assert!(matches!(trace(&rig, id).await.now, Whereabouts::Gone { ending: Ending::Deleted { by: None }, .. }));
+    }
+    assert_eq!(after_each, [2; 3], "the queue's definition and the shard's counters");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_story_keeps_its_first_attempts_and_its_last() {
+    let rig = Rig::new().await;
+    rig.create("q", &[("VisibilityTimeout", "0")]).await;
+    let id = send(&rig, "q").await;
+    for _ in 0..30 {
+        rig.receive("q", 1).await;
+    }
+    let events = trace(&rig.crash().await, id).await.events;
+    let numbers = events
+        .iter()
+        .filter_map(|event| if let What::Failed { number, .. } = event.what { Some(number) } else { None });
+    assert_eq!(Vec::from_iter(numbers), [1, 2, 22, 23, 24, 25, 26, 27, 28, 29, 30]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ending_is_forgotten_after_two_weeks_and_is_then_not_taken_for_a_delete() {
+    let rig = Rig::new().await;
+    rig.create("q", &[("MessageRetentionPeriod", "60")]).await;
+    let id = send(&rig, "q").await;
+    rig.receive("q", 1).await;
+    sleep(secs(14 * DAY)).await;
+    assert!(matches!(trace(&rig, id).await.now, Whereabouts::Gone { ending: Ending::Expired, .. }));
+    sleep(secs(DAY)).await;
+    rig.counts("q").await;
+    assert!(matches!(trace(&rig, id).await.now, Whereabouts::Forgotten { queue: Some(_) }));
+    assert_eq!(rig.store.record_count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_stories_of_messages_that_are_gone_are_bounded_in_number() {
+    let rig = Rig::new().await;
+    rig.create("q", &[("VisibilityTimeout", "0")]).await;
+    rig.broker.send_batch(&rig.me, &name("q"), vec![Draft::text("a"); 21_000]).await.unwrap();
+    rig.receive("q", 21_000).await;
+    rig.delete("q", &rig.receive("q", 21_000).await).await;
+    sleep(secs(1)).await;
+    assert_eq!(rig.store.record_count(), 2 + 1 + 20_000 * 2, "one note, and two parts of each story that is kept");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trace_follows_a_move_whose_last_step_had_to_be_repeated() {
+    let rig = Rig::new().await;
+    rig.create("d", &[]).await;
+    rig.create("s", &[("RedrivePolicy", &redrive_policy("d", 1)), ("VisibilityTimeout", "0")]).await;
+    let id = send(&rig, "s").await;
+    rig.receive("s", 1).await;
+    let mut fates = [store::faulty::Fate::Succeeds; 2].into_iter().chain([store::faulty::Fate::Fails]);
+    rig.store.decide_writes(move || fates.next().unwrap_or(store::faulty::Fate::Succeeds));
+    let _ = rig.broker.receive(&rig.me, &name("s"), &queue::Receive::up_to(1), None).await;
+    sleep(secs(1)).await;
+    let Trace { events, now, .. } = trace(&rig, id).await;
+    assert_eq!((events.len(), now.queue()), (3, Some(&name("d"))));
+    assert!(matches!(now, Whereabouts::Here { .. }));
+}

@@ -1,0 +1,101 @@
+//! How the client commands reach a server. They read the variables that the AWS CLI reads, and never fall back to AWS.
+
+mod connection;
+
+use access::Credentials;
+use anyhow::{Context, Result, anyhow};
+use api::own::{Input, PREFIX};
+use bytes::Bytes;
+use hyper::{Method, Response, StatusCode, Uri};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+pub use connection::{Connection, Route};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server (the key is AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)")]
+pub struct Client {
+    /// The server's address.
+    #[arg(long, env = "AWS_ENDPOINT_URL", default_value = "http://127.0.0.1:9324", value_name = "URL")]
+    endpoint_url: Uri,
+    /// By default AWS_DEFAULT_REGION, or else us-east-1.
+    #[arg(long, env = "AWS_REGION")]
+    region: Option<String>,
+    #[arg(skip)]
+    connection: Mutex<Option<Connection>>,
+}
+
+/// An error that the server answered with.
+#[derive(Debug)]
+pub struct Refused {
+    pub kind: String,
+    message: String,
+}
+
+impl std::error::Error for Refused {}
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl Client {
+    pub fn region(&self) -> String {
+        self.region.clone().or_else(|| variable("AWS_DEFAULT_REGION")).unwrap_or("us-east-1".into())
+    }
+
+    pub fn new_connection(&self) -> Result<Connection> {
+        // Without a key a request is still signed, since the signature is what names the region.
+        let key = Credentials {
+            key_id: variable("AWS_ACCESS_KEY_ID").unwrap_or("none".into()),
+            secret: variable("AWS_SECRET_ACCESS_KEY").unwrap_or_default(),
+            token: variable("AWS_SESSION_TOKEN"),
+        };
+        Connection::new(&self.endpoint_url, self.region(), key)
+    }
+
+    /// A call of our own API.
+    pub async fn ask<T: DeserializeOwned>(&self, operation: &str, input: &Input) -> Result<T> {
+        let route =
+            Route { service: "yukue", method: &Method::POST, path: &format!("{PREFIX}{operation}"), target: None };
+        self.send(route, serde_json::to_vec(input)?).await
+    }
+
+    /// A call in AWS's JSON protocol.
+    pub async fn call(&self, service: &str, target: &str, input: &Value) -> Result<Value> {
+        self.send(Route { service, method: &Method::POST, path: "/", target: Some(target) }, input.to_string().into())
+            .await
+    }
+
+    pub async fn get(&self, service: &str, path: &str) -> Result<Value> {
+        self.send(Route { service, method: &Method::GET, path, target: None }, Vec::new()).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, route: Route<'_>, body: Vec<u8>) -> Result<T> {
+        let mut kept = self.connection.lock().await;
+        let connection = kept.take().map_or_else(|| self.new_connection(), Ok)?;
+        let output = accepted(kept.insert(connection).send(route, body.into()).await?)?;
+        let output: &[u8] = if output.is_empty() { b"{}" } else { &output };
+        serde_json::from_slice(output)
+            .with_context(|| format!("cannot read the answer of {}. Is it this version of yukue?", self.endpoint_url))
+    }
+}
+
+/// The body of a 200, or else the error that the reply stands for.
+pub fn accepted(reply: Response<Bytes>) -> Result<Bytes> {
+    if reply.status() == StatusCode::OK {
+        return Ok(reply.into_body());
+    }
+    let error: Value = serde_json::from_slice(reply.body())
+        .map_err(|_| anyhow!("the server answered {}. Is it a yukue server?", reply.status()))?;
+    let in_header = reply.headers().get("x-amzn-errortype").and_then(|kind| kind.to_str().ok());
+    let kind = in_header.or(error["__type"].as_str()).unwrap_or_default().rsplit('#').next().unwrap_or_default();
+    let message = error["message"].as_str().or(error["Message"].as_str()).unwrap_or(kind);
+    Err(Refused { kind: kind.into(), message: message.into() }.into())
+}

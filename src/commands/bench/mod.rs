@@ -1,0 +1,190 @@
+//! A load generator for any SQS endpoint, which accounts for every message. It runs on one thread, and each of its
+//! connections has one request under way at a time.
+
+mod audit;
+mod bodies;
+mod report;
+mod worker;
+
+use std::{cell::RefCell, rc::Rc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use serde_json::json;
+use tokio::{task::LocalSet, time::Instant};
+
+use crate::{client::Client, terminal::progress};
+use audit::Audit;
+use bodies::Bodies;
+use report::Report;
+use worker::{Phase, Worker};
+
+const WARM_UP: Duration = Duration::from_secs(1);
+const GROUPS: usize = 1000;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "It makes queues of its own and deletes them, unless --queue names one. It fails if a message was lost, \
+                        altered or out of order, or a request failed. On AWS, the requests are billed."
+)]
+pub struct Options {
+    #[arg(long, value_enum, default_value_t = Workload::Batch)]
+    workload: Workload,
+    /// How long to measure, after a second of warming up.
+    #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    seconds: u64,
+    #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=GROUPS as i64))]
+    connections: u16,
+    #[arg(long, default_value_t = 1024, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(64..=1 << 20))]
+    body_bytes: u32,
+    /// Spread the load over this many queues.
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=10_000), conflicts_with = "queue")]
+    queues: u16,
+    /// How many messages wait behind the load. For fill and drain, how many there are.
+    #[arg(long, default_value_t = 0, value_name = "MESSAGES", required_if_eq_any = [("workload", "fill"), ("workload", "drain")])]
+    backlog: u32,
+    /// Use this queue and keep it. It must be empty, unless it is to be drained of an earlier fill.
+    #[arg(long, value_name = "NAME", required_if_eq_any = [("workload", "fill"), ("workload", "drain")])]
+    queue: Option<String>,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    client: Client,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Workload {
+    /// Each connection sends 10, receives 10 and deletes them, in a loop.
+    Batch,
+    /// The same, one message at a time.
+    Single,
+    /// Batches over 1,000 FIFO message groups.
+    Fifo,
+    /// The time from a send to a receiver that is waiting for it.
+    Latency,
+    /// Send the backlog, and leave it.
+    Fill,
+    /// Receive and delete what a fill left.
+    Drain,
+}
+
+/// What the workers share.
+struct Run {
+    workload: Workload,
+    connections: usize,
+    /// As JSON strings.
+    queue_urls: Vec<String>,
+    bodies: Bodies,
+    audit: RefCell<Audit>,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    ensure!(
+        options.workload != Workload::Latency || (options.queues, options.backlog) == (1, 0),
+        "latency takes one queue and no backlog"
+    );
+    let mut interrupt = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+    let mut urls = Vec::new();
+    let measuring = async {
+        create_queues(&options, &mut urls).await?;
+        LocalSet::new().run_until(measure(&options, &urls)).await
+    };
+    let outcome = tokio::select! {
+        outcome = measuring => outcome,
+        _ = interrupt.recv() => Err(anyhow::anyhow!("interrupted")),
+    };
+    for url in urls.iter().filter(|_| options.queue.is_none()) {
+        let deleted = options.client.call("sqs", "AmazonSQS.DeleteQueue", &json!({ "QueueUrl": url })).await;
+        if let Err(error) = deleted {
+            return Err(outcome.err().unwrap_or(error).context(format!("the queues named like {url} are left behind")));
+        }
+    }
+    outcome?.print(options.json)
+}
+
+async fn create_queues(options: &Options, urls: &mut Vec<String>) -> Result<()> {
+    let (client, fifo, run) = (&options.client, options.workload == Workload::Fifo, cluster::new_id().as_fields().0);
+    let mut attributes = json!({ "VisibilityTimeout": "600" });
+    if fifo {
+        attributes["FifoQueue"] = "true".into();
+    }
+    let bar = progress("Creating queues", Some(options.queues.into()));
+    for n in bar.wrap_iter(0..options.queues) {
+        let name = options
+            .queue
+            .clone()
+            .unwrap_or_else(|| format!("yukue-bench-{run:08x}-{n}{}", if fifo { ".fifo" } else { "" }));
+        let created = client
+            .call("sqs", "AmazonSQS.CreateQueue", &json!({ "QueueName": name, "Attributes": attributes }))
+            .await?;
+        urls.push(created["QueueUrl"].as_str().context("CreateQueue returned no QueueUrl")?.into());
+    }
+    if options.queue.is_some() && options.workload != Workload::Drain {
+        let counts = client
+            .call("sqs", "AmazonSQS.GetQueueAttributes", &json!({ "QueueUrl": urls[0], "AttributeNames": ["All"] }))
+            .await?;
+        let is_zero = |state| {
+            counts["Attributes"][format!("ApproximateNumberOfMessages{state}")]
+                .as_str()
+                .is_none_or(|count| count == "0")
+        };
+        ensure!(
+            ["", "NotVisible", "Delayed"].into_iter().all(is_zero),
+            "the queue holds messages, which the benchmark must not touch"
+        );
+    }
+    Ok(())
+}
+
+async fn measure(options: &Options, urls: &[String]) -> Result<Report> {
+    let (workload, backlog) = (options.workload, options.backlog as usize);
+    let run = Rc::new(Run {
+        workload,
+        connections: if workload == Workload::Latency { 2 } else { options.connections.into() },
+        queue_urls: urls.iter().map(|url| json!(url).to_string()).collect(),
+        bodies: Bodies::new(options.body_bytes as usize),
+        audit: Audit::new(if workload == Workload::Drain { backlog } else { 0 }).into(),
+    });
+    let start = |phase| {
+        let spawn = |index| {
+            Ok(tokio::task::spawn_local(Worker::new(run.clone(), options.client.new_connection()?, index).work(phase)))
+        };
+        (0..run.connections).map(spawn).collect::<Result<Vec<_>>>().map(try_join_all)
+    };
+    let bar = progress("Messages sent", None);
+    let show_progress = async {
+        loop {
+            bar.set_position(run.audit.borrow().sent as u64);
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    };
+    let phases = async {
+        let began = run.audit.borrow_mut().mark();
+        if workload != Workload::Drain {
+            start(Phase::Fill(backlog))?.await?;
+        }
+        if workload == Workload::Fill {
+            let ended = run.audit.borrow_mut().mark();
+            return Ok(Report::new(options, &run, began, ended));
+        }
+        let mut window = None;
+        if workload != Workload::Drain {
+            let ends_at = Instant::now() + WARM_UP + Duration::from_secs(options.seconds);
+            let workers = start(Phase::Cycle(ends_at))?;
+            tokio::time::sleep(WARM_UP).await;
+            let from = run.audit.borrow_mut().mark();
+            tokio::time::sleep_until(ends_at).await;
+            window = Some((from, run.audit.borrow_mut().mark()));
+            workers.await?;
+        }
+        start(Phase::Drain)?.await?;
+        let (from, to) = window.unwrap_or_else(|| (began, run.audit.borrow_mut().mark_last_delete()));
+        Ok(Report::new(options, &run, from, to))
+    };
+    tokio::select! {
+        report = phases => report,
+        never = show_progress => never,
+    }
+}

@@ -1,0 +1,201 @@
+//! One connection's loop.
+
+use std::{io::Write, rc::Rc, time::Duration};
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use hyper::Method;
+use queue::{batch::MAX_ENTRIES, limits::MESSAGE_BYTES};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{GROUPS, Run, Workload};
+use crate::client::{Connection, Route, accepted};
+
+const REQUEST_TIME: Duration = Duration::from_secs(30);
+const AFTER_ERROR: Duration = Duration::from_millis(20);
+/// Between two messages of the latency workload, so that the receiver is waiting again.
+const PAUSE: Duration = Duration::from_millis(2);
+/// A drain that is missing messages gives up after so many empty long polls of a queue.
+const EMPTY_POLLS: usize = 3;
+
+#[derive(Clone, Copy)]
+pub enum Phase {
+    Fill(usize),
+    Cycle(Instant),
+    Drain,
+}
+
+pub struct Worker {
+    run: Rc<Run>,
+    connection: Connection,
+    index: usize,
+    queue: usize,
+    /// Each FIFO group has one sender, so that its order is known.
+    group: usize,
+    scratch: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Reply<'a> {
+    #[serde(default, borrow)]
+    messages: Option<Vec<Message<'a>>>,
+    #[serde(default)]
+    successful: Option<Vec<IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Message<'a> {
+    #[serde(borrow)]
+    body: &'a RawValue,
+    receipt_handle: &'a RawValue,
+}
+
+impl Worker {
+    pub fn new(run: Rc<Run>, connection: Connection, index: usize) -> Self {
+        let queue = index * run.queue_urls.len() / run.connections;
+        Self { run, connection, index, queue, group: index, scratch: Vec::new() }
+    }
+
+    pub async fn work(mut self, phase: Phase) {
+        let (run, mut empty_polls) = (self.run.clone(), 0);
+        let (audit, queues) = (&run.audit, run.queue_urls.len());
+        while !audit.borrow().has_given_up() {
+            let (issued, is_settled) = (audit.borrow().issued(), audit.borrow().is_settled());
+            let outcome = match phase {
+                Phase::Fill(count) if issued >= count => return,
+                Phase::Fill(count) => self.send(count - issued).await,
+                Phase::Cycle(end) if Instant::now() >= end => return,
+                Phase::Cycle(_) => self.cycle(is_settled).await,
+                Phase::Drain
+                    if is_settled && empty_polls > 0
+                        || empty_polls >= EMPTY_POLLS * queues.div_ceil(run.connections) =>
+                {
+                    return;
+                }
+                Phase::Drain => self
+                    .consume(u8::from(!is_settled))
+                    .await
+                    .map(|found| empty_polls = if found { 0 } else { empty_polls + 1 }),
+            };
+            if let Err(error) = outcome {
+                audit.borrow_mut().failed(error);
+                sleep(AFTER_ERROR).await;
+            }
+            // A drain stays with a queue for as long as it gives.
+            if !matches!(phase, Phase::Drain) || empty_polls > 0 {
+                self.queue = (self.queue + 1) % queues;
+            }
+        }
+    }
+
+    async fn cycle(&mut self, is_settled: bool) -> Result<()> {
+        match (self.run.workload, self.index) {
+            (Workload::Latency, 0) => {
+                sleep(PAUSE).await;
+                if is_settled { self.send(1).await } else { Ok(()) }
+            }
+            (Workload::Latency, _) => self.consume(1).await.map(drop),
+            _ => {
+                self.send(MAX_ENTRIES).await?;
+                self.consume(0).await.map(drop)
+            }
+        }
+    }
+
+    fn batch_size(&self) -> usize {
+        let fitting = (MESSAGE_BYTES / self.run.bodies.bytes).min(MAX_ENTRIES);
+        if matches!(self.run.workload, Workload::Single | Workload::Latency) { 1 } else { fitting }
+    }
+
+    async fn send(&mut self, most: usize) -> Result<()> {
+        let (run, count) = (self.run.clone(), most.min(self.batch_size()));
+        let (first, mut group) = (run.audit.borrow().issued(), self.group);
+        let request = self.request(count, run.bodies.bytes * 5 / 4, |_, json| {
+            let serial = run.audit.borrow_mut().issue(group);
+            if run.workload == Workload::Fifo {
+                write!(json, r#""MessageGroupId":"g{group}","MessageDeduplicationId":"{serial}","#)?;
+                group = if group + run.connections < GROUPS { group + run.connections } else { self.index };
+            }
+            json.extend(br#""MessageBody":"#);
+            run.bodies.write(serial, json);
+            Ok(())
+        })?;
+        self.group = group;
+        run.audit.borrow_mut().sending();
+        self.change(["AmazonSQS.SendMessage", "AmazonSQS.SendMessageBatch"], request, count).await?;
+        (first..first + count).for_each(|serial| run.audit.borrow_mut().acknowledged(serial));
+        Ok(())
+    }
+
+    /// Receives, checks and deletes. False if nothing came. A message that is not ours is never deleted.
+    async fn consume(&mut self, wait_secs: u8) -> Result<bool> {
+        let (run, most) = (self.run.clone(), self.batch_size());
+        let request = format!(
+            r#"{{"QueueUrl":{},"MaxNumberOfMessages":{most},"WaitTimeSeconds":{wait_secs}}}"#,
+            run.queue_urls[self.queue]
+        );
+        let reply = self.call("AmazonSQS.ReceiveMessage", request.into()).await?;
+        let (ordered_in, mut ours) = ((run.workload == Workload::Fifo).then_some(self.queue), Vec::new());
+        for message in serde_json::from_slice::<Reply>(&reply)?.messages.unwrap_or_default() {
+            let serial = run.bodies.identify(message.body.get(), &mut self.scratch);
+            let is_ours = run.audit.borrow_mut().received(serial, ordered_in);
+            ours.extend(serial.filter(|_| is_ours).map(|serial| (serial, message.receipt_handle.get())));
+        }
+        if ours.is_empty() {
+            return Ok(false);
+        }
+        if run.workload == Workload::Latency {
+            run.audit.borrow_mut().delivered();
+        }
+        let request = self.request(ours.len(), 100, |n, json| write!(json, r#""ReceiptHandle":{}"#, ours[n].1))?;
+        self.change(["AmazonSQS.DeleteMessage", "AmazonSQS.DeleteMessageBatch"], request, ours.len()).await?;
+        ours.into_iter().for_each(|(serial, _)| run.audit.borrow_mut().deleted(serial));
+        Ok(true)
+    }
+
+    /// A request of `count` entries, in the batch form unless the workload has none.
+    fn request(
+        &self,
+        count: usize,
+        entry_bytes: usize,
+        mut entry: impl FnMut(usize, &mut Vec<u8>) -> std::io::Result<()>,
+    ) -> Result<Vec<u8>> {
+        let mut json = Vec::with_capacity(256 + count * (entry_bytes + 128));
+        write!(json, r#"{{"QueueUrl":{},"#, self.run.queue_urls[self.queue])?;
+        if self.batch_size() == 1 {
+            entry(0, &mut json)?;
+        } else {
+            for n in 0..count {
+                write!(json, r#"{}{{"Id":"{n}","#, if n == 0 { r#""Entries":["# } else { "}," })?;
+                entry(n, &mut json)?;
+            }
+            json.extend(b"}]");
+        }
+        json.push(b'}');
+        Ok(json)
+    }
+
+    async fn change(&mut self, [single, batch]: [&str; 2], request: Vec<u8>, count: usize) -> Result<()> {
+        if self.batch_size() == 1 {
+            return self.call(single, request).await.map(drop);
+        }
+        let reply = self.call(batch, request).await?;
+        let successful = serde_json::from_slice::<Reply>(&reply)?.successful.map_or(0, |entries| entries.len());
+        ensure!(successful == count, "an entry of {batch} failed: {:.300}", String::from_utf8_lossy(&reply));
+        Ok(())
+    }
+
+    async fn call(&mut self, target: &str, request: Vec<u8>) -> Result<Bytes> {
+        let (route, asked_at) = (
+            Route { service: "sqs", method: &Method::POST, path: "/", target: Some(target) },
+            std::time::Instant::now(),
+        );
+        let reply = accepted(timeout(REQUEST_TIME, self.connection.send(route, request.into())).await??)?;
+        self.run.audit.borrow_mut().answered(asked_at, target.contains("Delete"));
+        Ok(reply)
+    }
+}
