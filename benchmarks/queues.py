@@ -32,23 +32,23 @@ ARN = "arn:aws:sqs:us-east-1:000000000000:"
 BYSTANDER = "bystander-0"
 
 
-def pinned(core: int, *command: object) -> list[str]:
-    return ["taskset", "--cpu-list", str(core), *map(str, command)]
+def pinned(cores: int | str, *command: object) -> list[str]:
+    return ["taskset", "--cpu-list", str(cores), *map(str, command)]
 
 
 def show(what: str, figure: str) -> None:
-    print(f"{what:<58}{figure}", flush=True)
+    print(f"{what:<62}{figure}", flush=True)
 
 
 class Server:
-    def __init__(self, data_dir: Path, *flags: str) -> None:
-        self.data_dir, self.flags = data_dir, flags
+    def __init__(self, data_dir: Path, *flags: str, cores: int | str) -> None:
+        self.data_dir, self.flags, self.cores = data_dir, flags, cores
         self.start()
 
     def start(self) -> None:
         began = time.monotonic()
         command = pinned(
-            SERVER_CORE, BINARY, "serve", "--listen", "127.0.0.1:0", "--data-dir", self.data_dir, *self.flags
+            self.cores, BINARY, "serve", "--listen", "127.0.0.1:0", "--data-dir", self.data_dir, *self.flags
         )
         self.process = subprocess.Popen(
             command, env={"PATH": os.environ["PATH"], **KEY}, stdout=subprocess.PIPE, text=True
@@ -65,13 +65,11 @@ class Server:
         return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0]) / 1024
 
     def disk_mebibytes(self) -> float:
-        return sum(file.stat().st_blocks for file in self.data_dir.glob("*.redb")) / 2048
+        return sum(file.stat().st_blocks for file in self.data_dir.glob("shard-*")) / 2048
 
     def cpu_seconds(self) -> float:
-        return (
-            sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{self.process.pid}/task").glob("*/schedstat"))
-            / 1e9
-        )
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def sqs(self, operation: str, **members: Any) -> Any:
         """Unsigned, so only for a server under --dev."""
@@ -87,9 +85,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def fresh_server(*flags: str) -> Iterator[Server]:
+def fresh_server(*flags: str, cores: int | str = SERVER_CORE) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(Path(folder), *flags)
+        server = Server(Path(folder), *flags, cores=cores)
         try:
             yield server
         finally:
@@ -137,6 +135,14 @@ def peer_rate(program: str, workload: str) -> int:
             peer.kill()
 
 
+def cores(_: argparse.Namespace) -> None:
+    """The load shares the cores, so this shows that the work spreads, and not how fast it could go."""
+    with fresh_server(cores=f"{SERVER_CORE},{LOAD_CORE}") as server:
+        began, figure = time.monotonic(), rate(server.port, "--queues", 8)
+        used = server.cpu_seconds() / (time.monotonic() - began)
+    show("batch over 8 queues, on the load's core too", f"{figure:,} messages/s, with {used:.2f} cores")
+
+
 def latency(_: argparse.Namespace) -> None:
     with fresh_server() as server, tempfile.TemporaryFile(buffering=0) as file:
         delivery = finish(start_bench(server.port, "--workload", "latency"))["delivery_ms"]["p50"]
@@ -169,10 +175,16 @@ def depth(options: argparse.Namespace) -> None:
             "Drain after that restart, and disk then",
             f"{drained / empty:.2f} of the empty rate, {server.disk_mebibytes():,.0f} MiB",
         )
-        show(
-            "batch behind that backlog",
-            f"{rate(server.port, '--backlog', options.depth) / empty:.2f} of the empty rate",
-        )
+
+
+def backlog(options: argparse.Namespace) -> None:
+    """Takes turns between an empty queue and a deep one, so that a change in the machine's speed hits both."""
+    with fresh_server() as server:
+        shares = []
+        for _round in range(3):
+            behind = rate(server.port, "--backlog", options.depth, "--seconds", 3)
+            shares.append(behind / rate(server.port, "--seconds", 3))
+    show(f"batch behind a backlog of {options.depth:,}", f"{statistics.median(shares):.2f} of the empty rate")
 
 
 def idle(_: argparse.Namespace) -> None:
@@ -277,7 +289,7 @@ def bulk(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (rates, latency, depth, idle, large, steady, stuck, bulk)}
+    parts = {part.__name__: part for part in (rates, cores, latency, depth, backlog, idle, large, steady, stuck, bulk)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all of {', '.join(parts)}")
     parser.add_argument("--depth", type=int, default=1_000_000, help="default: %(default)s")

@@ -17,6 +17,7 @@ use cluster::{Clock, Node};
 use functions::Functions;
 use queue::Account;
 use store::Embedded;
+use tokio::runtime::Builder;
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
@@ -69,7 +70,10 @@ pub fn run(options: Options) -> Result<()> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
     // Each long poll holds a descriptor, and the usual soft limit is 1,024 or less.
     let _ = rlimit::increase_nofile_limit(65_536);
-    tokio::runtime::Runtime::new()?.block_on(serve(options))
+    // With one core there is nobody to share work with, and the plainer scheduler is quicker.
+    let is_alone = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
+    let mut runtime = if is_alone { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    runtime.enable_all().build()?.block_on(serve(options))
 }
 
 async fn serve(options: Options) -> Result<()> {

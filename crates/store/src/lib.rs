@@ -48,11 +48,12 @@ pub trait Lease: Send + Sync {
 }
 
 /// Changes to a shard, applied in order. `None` deletes.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Batch {
     pub records: Vec<(Key, Option<Bytes>)>,
     /// Ranges of records to delete, after `records` has been applied.
     pub cleared: Vec<Range<Key>>,
+    /// A pack's id is never used for another.
     pub packs: Vec<(PackId, Option<Bytes>)>,
 }
 

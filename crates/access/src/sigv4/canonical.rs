@@ -1,5 +1,7 @@
 //! The canonical request: the one spelling of a request on which client and server must agree.
 
+use std::borrow::Cow;
+
 use http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
@@ -13,9 +15,14 @@ pub fn sha256_hex(bytes: &[u8]) -> [u8; 64] {
     digits
 }
 
+/// The names are short, so looking at each character beats a search.
+pub fn names(signed_headers: &str) -> impl Iterator<Item = &str> {
+    signed_headers.split([';'])
+}
+
 pub fn request_hash(request: &Parts, signed_headers: &str, body_hash: &[u8]) -> [u8; 64] {
     let mut text = Vec::with_capacity(512);
-    text.extend(request.method.as_str().bytes());
+    text.extend(request.method.as_str().as_bytes());
     text.push(b'\n');
     // The path arrives encoded, and is encoded once more.
     percent_encode(normalized(request.uri.path()).as_bytes(), RESERVED_IN_PATH)
@@ -23,8 +30,8 @@ pub fn request_hash(request: &Parts, signed_headers: &str, body_hash: &[u8]) -> 
     text.push(b'\n');
     text.extend(request.uri.query().map(query).unwrap_or_default().bytes());
     text.push(b'\n');
-    for name in signed_headers.split(';') {
-        text.extend(name.bytes());
+    for name in names(signed_headers) {
+        text.extend(name.as_bytes());
         text.push(b':');
         for (n, value) in request.headers.get_all(name).iter().enumerate() {
             text.extend((n > 0).then_some(b','));
@@ -40,7 +47,10 @@ pub fn request_hash(request: &Parts, signed_headers: &str, body_hash: &[u8]) -> 
     sha256_hex(&text)
 }
 
-fn normalized(path: &str) -> String {
+fn normalized(path: &str) -> Cow<'_, str> {
+    if path == "/" {
+        return path.into();
+    }
     let mut segments = Vec::new();
     for segment in path.split('/') {
         match segment {
@@ -50,7 +60,7 @@ fn normalized(path: &str) -> String {
         }
     }
     let trailing = if path.ends_with('/') && !segments.is_empty() { "/" } else { "" };
-    ["/", &segments.join("/"), trailing].concat()
+    ["/", &segments.join("/"), trailing].concat().into()
 }
 
 fn query(raw: &str) -> String {

@@ -2,19 +2,23 @@
 
 use std::borrow::Cow;
 
-use http::{header, request::Parts};
+use http::{HeaderName, header, request::Parts};
 use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
 use subtle::ConstantTimeEq;
 
 use super::{ALGORITHM, DATE_FORMAT, SigningKey, canonical};
 use crate::Rejection;
 
+const DATE: HeaderName = HeaderName::from_static("x-amz-date");
+const TOKEN: HeaderName = HeaderName::from_static("x-amz-security-token");
 const ALLOWED_SKEW: SignedDuration = SignedDuration::from_mins(15);
 const MAX_PRESIGNED_SECS: i64 = 7 * 24 * 60 * 60;
 
 pub struct Claim<'a> {
     /// `key id/day/region/service/aws4_request`.
     credential: Cow<'a, str>,
+    /// Where the credential's second to fifth parts start.
+    starts: [usize; 4],
     signed_headers: Cow<'a, str>,
     signature: Cow<'a, str>,
     date: Cow<'a, str>,
@@ -25,7 +29,7 @@ pub struct Claim<'a> {
 
 impl<'a> Claim<'a> {
     pub fn of(request: &'a Parts) -> Result<Self, Rejection> {
-        let claim = if request.headers.contains_key(header::AUTHORIZATION) {
+        let mut claim = if request.headers.contains_key(header::AUTHORIZATION) {
             Self::in_header(request).ok_or(Rejection::Incomplete(
                 "The Authorization header must be AWS4-HMAC-SHA256 with Credential, SignedHeaders and Signature, \
                  and come with an X-Amz-Date header.",
@@ -38,22 +42,30 @@ impl<'a> Claim<'a> {
                  X-Amz-Signature, and an X-Amz-Expires of at most a week.",
             ))?
         };
-        if claim.part(4) != "aws4_request" || claim.credential.matches('/').count() != 4 {
-            return Err(Rejection::Incomplete("Credential must have the form KEY/DATE/REGION/SERVICE/aws4_request."));
-        }
+        let mut starts = claim.credential.bytes().zip(1..).filter(|&(byte, _)| byte == b'/').map(|(_, next)| next);
+        claim.starts = match std::array::from_fn(|_| starts.next()) {
+            [Some(a), Some(b), Some(c), Some(d)] if &claim.credential[d..] == "aws4_request" => [a, b, c, d],
+            _ => {
+                return Err(Rejection::Incomplete(
+                    "Credential must have the form KEY/DATE/REGION/SERVICE/aws4_request.",
+                ));
+            }
+        };
         Ok(claim)
     }
 
     fn in_header(request: &'a Parts) -> Option<Self> {
         let header = |name| request.headers.get(name)?.to_str().ok();
-        let fields = header("authorization")?.strip_prefix(ALGORITHM)?;
-        let field = |name| fields.split(',').find_map(|field| field.trim_ascii().strip_prefix(name)).map(Cow::from);
+        let mut fields = header(header::AUTHORIZATION)?.strip_prefix(ALGORITHM)?.split(',');
+        let fields: [_; 3] = std::array::from_fn(|_| fields.next().unwrap_or_default().trim_ascii());
+        let field = |name| fields.iter().find_map(|field| field.strip_prefix(name)).map(Cow::from);
         Some(Self {
             credential: field("Credential=")?,
+            starts: [0; 4],
             signed_headers: field("SignedHeaders=")?,
             signature: field("Signature=")?,
-            date: header("x-amz-date").map(Cow::from).or_else(|| header("date").map(in_basic_format))?,
-            token: header("x-amz-security-token").map(Cow::from),
+            date: header(DATE).map(Cow::from).or_else(|| header(header::DATE).map(in_basic_format))?,
+            token: header(TOKEN).map(Cow::from),
             lifetime: None,
         })
     }
@@ -65,6 +77,7 @@ impl<'a> Claim<'a> {
         let secs = field("X-Amz-Expires").map_or(Some(ALLOWED_SKEW.as_secs()), |secs| secs.parse().ok())?;
         Some(Self {
             credential: field("X-Amz-Credential")?,
+            starts: [0; 4],
             signed_headers: field("X-Amz-SignedHeaders")?,
             signature: field("X-Amz-Signature")?,
             date: field("X-Amz-Date")?,
@@ -74,11 +87,11 @@ impl<'a> Claim<'a> {
     }
 
     fn part(&self, n: usize) -> &str {
-        self.credential.split('/').nth(n).unwrap_or_default()
+        &self.credential[n.checked_sub(1).map_or(0, |previous| self.starts[previous])..self.starts[n] - 1]
     }
 
     fn scope(&self) -> &str {
-        &self.credential[self.key_id().len() + 1..]
+        &self.credential[self.starts[0]..]
     }
 
     pub fn region(&self) -> &str {
@@ -117,8 +130,9 @@ impl<'a> Claim<'a> {
 
     pub(crate) fn verify(&self, key: &SigningKey, request: &Parts, body: &[u8]) -> Result<(), Rejection> {
         // Were the target not signed, a signed body could be replayed as another operation.
-        let signs =
-            |name| !request.headers.contains_key(name) || self.signed_headers.split(';').any(|signed| signed == name);
+        let signs = |name| {
+            canonical::names(&self.signed_headers).any(|signed| signed == name) || !request.headers.contains_key(name)
+        };
         if !signs("host") || !signs("x-amz-target") {
             return Err(Rejection::Incomplete("Host and X-Amz-Target must be among the SignedHeaders."));
         }

@@ -81,6 +81,16 @@ impl Directory {
         opened.map_err(|error| OpenError::Unreadable(path, error))
     }
 
+    /// The path of a file that a new store starts empty.
+    pub fn plain_file(&self, name: &str) -> Result<PathBuf, OpenError> {
+        let path = self.path.join(name);
+        match self.stamp {
+            Some(_) => path.metadata().map(drop).map_err(|error| OpenError::Unreadable(path.clone(), error.into())),
+            None => touch(&path).map(drop).map_err(|error| OpenError::Unwritable(self.path.clone(), error)),
+        }?;
+        Ok(path)
+    }
+
     /// Declares a new store complete, and makes the directory itself outlast a power cut.
     pub fn stamp(&self) -> Result<(), OpenError> {
         if self.stamp.is_some() {

@@ -49,7 +49,8 @@ impl DatabaseFile {
         self: &Arc<Self>,
         work: impl FnOnce(&ReadTransaction) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(|database| work(&database.begin_read()?)).await
+        let file = self.clone();
+        blocking(move || file.using(|database| work(&database.begin_read()?))).await
     }
 
     /// Returns once the transaction is synced.
@@ -57,22 +58,13 @@ impl DatabaseFile {
         self: &Arc<Self>,
         work: impl FnOnce(&WriteTransaction) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(|database| transact(database, work)).await
+        let file = self.clone();
+        blocking(move || file.using(|database| transact(database, work))).await
     }
 
-    pub async fn run<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Database) -> Outcome<T> + Send + 'static,
-    ) -> Result<T> {
-        let file = self.clone();
-        let task = tokio::task::spawn_blocking(move || {
-            let outcome = file.with_database(work);
-            if outcome.is_err() {
-                *file.database.write() = None;
-            }
-            outcome
-        });
-        Ok(task.await.map_err(|error| StoreError::Failed(error.to_string()))??)
+    /// Blocks.
+    pub fn using<T>(&self, work: impl FnOnce(&Database) -> Outcome<T>) -> Result<T> {
+        Ok(self.with_database(work).inspect_err(|_| *self.database.write() = None)?)
     }
 
     fn with_database<T>(&self, work: impl FnOnce(&Database) -> Outcome<T>) -> Outcome<T> {
@@ -86,6 +78,10 @@ impl DatabaseFile {
             }
         }
     }
+}
+
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Failed(error.to_string()))?
 }
 
 fn builder(layout: Layout) -> Builder {
@@ -103,11 +99,19 @@ fn transact<T>(database: &Database, work: impl FnOnce(&WriteTransaction) -> Outc
 
 impl From<redb::Error> for StoreError {
     fn from(error: redb::Error) -> Self {
-        use io::ErrorKind::{QuotaExceeded, StorageFull};
         match error {
-            redb::Error::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => Self::Full,
+            redb::Error::Io(error) => error.into(),
             redb::Error::Corrupted(why) => Self::Damaged(why),
             other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full,
+            _ => Self::Failed(error.to_string()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The store in a local directory: a redb file for each shard, since redb has one writer a file, one for the
+//! The store in a local directory: a redb file and a log for each shard, since redb has one writer a file, one for the
 //! catalogue and one for blobs.
 
 mod blobs;
@@ -30,7 +30,10 @@ impl Embedded {
     /// Opens the store in `path`, creating it if there is none.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let directory = Directory::claim(path)?;
-        let shard = |n| directory.open(&format!("shard-{n}.redb"), shard::LAYOUT).map(ShardFile::new);
+        let shard = |n| {
+            let file = directory.open(&format!("shard-{n}.redb"), shard::LAYOUT)?;
+            Ok(ShardFile::new(file, directory.plain_file(&format!("shard-{n}.log"))?))
+        };
         let shards = (0..directory.shard_count()).map(shard).collect::<Result<_, _>>()?;
         let catalogue = CatalogueFile(directory.open("catalogue.redb", catalogue::LAYOUT)?);
         let blobs = BlobFile::new(directory.open("blobs.redb", blobs::LAYOUT)?);

@@ -1,0 +1,98 @@
+//! A shard's latest commits, each as one frame: one write in one place, and one sync.
+//!
+//! A frame starts on a block of its own, so writing it can't tear an earlier one. The file is written over from its start
+//! after each checkpoint, under a new random salt, so neither an old frame nor a message's body can pass for a new one.
+
+use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Batch, Result, StoreError};
+
+/// From this length on, a checkpoint is due.
+const FULL_BYTES: u64 = 8 << 20;
+const BLOCK_BYTES: usize = 4096;
+/// The file grows in steps, since a sync costs more when it changes the file's size.
+const GROWTH_BYTES: u64 = 256 << 10;
+const HEADER_BYTES: usize = 20;
+
+pub type Salt = [u8; 8];
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    salt: Salt,
+    #[serde(with = "postcard::fixint::le")]
+    length: u64,
+    #[serde(with = "postcard::fixint::le")]
+    checksum: u32,
+}
+
+pub struct Log {
+    file: File,
+    salt: Salt,
+    /// Where the next frame goes.
+    end: u64,
+    file_bytes: u64,
+    buffer: Vec<u8>,
+}
+
+impl Log {
+    /// Hands each commit under this salt to `replay`, oldest first.
+    pub fn open(path: &Path, salt: Salt, mut replay: impl FnMut(Batch)) -> Result<Self> {
+        let (file, bytes) = (File::options().write(true).open(path)?, std::fs::read(path)?);
+        let (mut last, mut end) = (0, 0);
+        while let Some(content) = frame(&bytes, end, salt) {
+            replay(postcard::from_bytes(content).map_err(|error| damaged(path, error))?);
+            (last, end) = (end, end + (HEADER_BYTES + content.len()).next_multiple_of(BLOCK_BYTES));
+        }
+        // Only the last frame can be torn by a crash. One with another after it had been acknowledged.
+        if (end..bytes.len()).step_by(BLOCK_BYTES).any(|start| frame(&bytes, start, salt).is_some()) {
+            return Err(damaged(path, format!("the commit at byte {end} fails its checksum")));
+        }
+        // The last frame's sync may have failed, or never run, and it is about to be relied on.
+        if end > 0 {
+            file.write_all_at(&bytes[last..end.min(bytes.len())], last as u64)?;
+            file.sync_data()?;
+        }
+        Ok(Self { file, salt, end: end as u64, file_bytes: bytes.len() as u64, buffer: Vec::new() })
+    }
+
+    /// Returns once the batch is synced.
+    pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
+        self.buffer.resize(HEADER_BYTES, 0);
+        postcard::to_io(batch, &mut self.buffer).expect("a batch is plain data");
+        let (header, content) = self.buffer.split_at_mut(HEADER_BYTES);
+        let fields = Header { salt: self.salt, length: content.len() as u64, checksum: crc32fast::hash(content) };
+        postcard::to_slice(&fields, header).expect("a header has a fixed size");
+
+        let end = self.end + self.buffer.len().next_multiple_of(BLOCK_BYTES) as u64;
+        let padded_end = if end > self.file_bytes { end.next_multiple_of(GROWTH_BYTES) } else { end };
+        self.buffer.resize((padded_end - self.end) as usize, 0);
+        self.file.write_all_at(&self.buffer, self.end)?;
+        self.file.sync_data()?;
+        (self.end, self.file_bytes) = (end, self.file_bytes.max(padded_end));
+        self.buffer.clear();
+        self.buffer.shrink_to(4 * GROWTH_BYTES as usize);
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.end >= FULL_BYTES
+    }
+
+    /// Starts over. All that it holds must be in a checkpoint that names the new salt.
+    pub fn restart(&mut self, salt: Salt) {
+        (self.salt, self.end) = (salt, 0);
+    }
+}
+
+/// The content of the frame at `start`, if a whole one with this salt is there.
+fn frame(bytes: &[u8], start: usize, salt: Salt) -> Option<&[u8]> {
+    let (header, rest) = postcard::take_from_bytes::<Header>(bytes.get(start..)?).ok()?;
+    let content = rest.get(..usize::try_from(header.length).ok()?).filter(|content| !content.is_empty())?;
+    (header.salt == salt && crc32fast::hash(content) == header.checksum).then_some(content)
+}
+
+fn damaged(path: &Path, why: impl std::fmt::Display) -> StoreError {
+    StoreError::Damaged(format!("in {}, {why}", path.display()))
+}

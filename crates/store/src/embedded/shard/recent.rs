@@ -1,0 +1,64 @@
+//! The net effect of the commits in the log. Most packs come and go here, and never reach the database.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use bytes::Bytes;
+
+use crate::{Batch, Key, PackId};
+
+/// These bound the work of one checkpoint, for which the shard's commits wait.
+const MAX_PACKS: usize = 128;
+const MAX_RECORDS: usize = 8192;
+
+#[derive(Clone, Default)]
+pub struct Recent {
+    /// To be deleted from the database, before `records` is applied.
+    pub cleared: Vec<Range<Key>>,
+    pub records: BTreeMap<Key, Option<Bytes>>,
+    pub packs: BTreeMap<PackId, Option<Bytes>>,
+}
+
+impl Recent {
+    pub fn add(&mut self, batch: Batch) {
+        self.records.extend(batch.records);
+        for keys in batch.cleared {
+            self.records.extract_if(keys.clone(), |_, _| true).for_each(drop);
+            self.cleared.push(keys);
+        }
+        for (id, content) in batch.packs {
+            // A pack is written once, so one that is here is not in the database.
+            if content.is_some() || self.packs.remove(&id).flatten().is_none() {
+                self.packs.insert(id, content);
+            }
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.packs.len() >= MAX_PACKS || self.records.len() + self.cleared.len() >= MAX_RECORDS
+    }
+
+    /// The first `limit` records in `keys`, given those that the database has there, in order.
+    pub fn over<E>(
+        &self,
+        stored: impl Iterator<Item = Result<(Key, Bytes), E>>,
+        limit: usize,
+    ) -> Result<Vec<(Key, Bytes)>, E> {
+        let is_current = |key| !self.records.contains_key(&key) && !self.cleared.iter().any(|keys| keys.contains(&key));
+        let current = stored.filter(|row| row.as_ref().map_or(true, |&(key, _)| is_current(key)));
+        let mut rows = current.take(limit).collect::<Result<Vec<_>, _>>()?;
+        rows.extend(self.records.iter().filter_map(|(&key, value)| Some((key, value.clone()?))).take(limit));
+        rows.sort_by_key(|&(key, _)| key);
+        rows.truncate(limit);
+        Ok(rows)
+    }
+
+    /// The part that concerns these records.
+    pub fn within(&self, keys: Range<Key>) -> Self {
+        let overlapping = self.cleared.iter().filter(|other| other.start < keys.end && keys.start < other.end);
+        Self {
+            cleared: overlapping.cloned().collect(),
+            records: self.records.range(keys).map(|(&key, value)| (key, value.clone())).collect(),
+            packs: BTreeMap::new(),
+        }
+    }
+}
