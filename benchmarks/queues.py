@@ -138,9 +138,10 @@ def peer_rate(program: str, workload: str) -> int:
 def cores(_: argparse.Namespace) -> None:
     """The load shares the cores, so this shows that the work spreads, and not how fast it could go."""
     with fresh_server(cores=f"{SERVER_CORE},{LOAD_CORE}") as server:
-        began, figure = time.monotonic(), rate(server.port, "--queues", 8)
-        used = server.cpu_seconds() / (time.monotonic() - began)
-    show("batch over 8 queues, on the load's core too", f"{figure:,} messages/s, with {used:.2f} cores")
+        for queues in (1, 8):
+            began, before, figure = time.monotonic(), server.cpu_seconds(), rate(server.port, "--queues", queues)
+            used = (server.cpu_seconds() - before) / (time.monotonic() - began)
+            show(f"batch over {queues} queue(s), on two cores", f"{figure:,} messages/s, with {used:.2f} cores")
 
 
 def latency(_: argparse.Namespace) -> None:
@@ -245,20 +246,21 @@ def stuck(_: argparse.Namespace) -> None:
 
 def bulk(options: argparse.Namespace) -> None:
     def beside(what: str, work: Callable[[], object]) -> None:
-        """Times sends to another queue, one at a time, from the start of the work until three seconds after it."""
-        times, began, quiet_since = [], time.monotonic(), time.monotonic()
+        """Sends to another queue every 5 ms, until two seconds after the work. Each is timed from when it was due."""
+        times: list[float] = []
+        began = quiet_since = time.monotonic()
         with ThreadPoolExecutor(1) as pool:
             working = pool.submit(work)
-            while not working.done() or time.monotonic() - quiet_since < 3:
-                sent = time.monotonic()
+            while not working.done() or time.monotonic() - quiet_since < 2:
+                due = began + len(times) * 0.005
+                time.sleep(max(0, due - time.monotonic()))
                 server.sqs("SendMessage", QueueUrl=BYSTANDER, MessageBody="x")
-                times.append((time.monotonic() - sent) * 1000)
+                times.append((time.monotonic() - due) * 1000)
                 quiet_since = quiet_since if working.done() else time.monotonic()
             working.result()
         show(
             f"A neighbour's sends during {what}",
-            f"p99 {statistics.quantiles(times, n=100)[98]:.1f} ms, worst {max(times):.0f} ms; "
-            f"took {quiet_since - began:.1f} s",
+            f"p99 {statistics.quantiles(times, n=100)[98]:.1f} ms, worst {max(times):.0f} ms",
         )
 
     def redrive() -> None:

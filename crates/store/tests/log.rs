@@ -77,3 +77,14 @@ async fn random_commits_read_back_as_from_memory_across_checkpoints_and_restarts
     let log_bytes = fs::metadata(directory.path().join("shard-0.log")).unwrap().len();
     assert!((8 << 20..9 << 20).contains(&log_bytes), "the log was filled and reused, but has {log_bytes} bytes");
 }
+
+#[tokio::test]
+async fn a_lost_stamp_or_a_half_made_file_loses_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("shard-0.new"), [0; BLOCK]).unwrap();
+    let lease = Embedded::open(directory.path()).unwrap().acquire(0).await.unwrap();
+    lease.commit(Batch { records: vec![(7, Some("value".into()))], ..Batch::default() }).await.unwrap();
+    drop(lease);
+    fs::remove_file(directory.path().join("format.json")).unwrap();
+    assert_eq!(keys_in(directory.path()).await, Ok(vec![7]));
+}

@@ -19,6 +19,8 @@ use bodies::Bodies;
 use report::Report;
 use worker::{Phase, Worker};
 
+/// AWS's counts can trail the truth by a minute.
+const COUNTS_LAG: Duration = Duration::from_secs(70);
 const WARM_UP: Duration = Duration::from_secs(1);
 const GROUPS: usize = 1000;
 
@@ -72,6 +74,8 @@ enum Workload {
 
 /// What the workers share.
 struct Run {
+    /// Keeps its deduplication ids apart from an earlier run's.
+    id: u32,
     workload: Workload,
     connections: usize,
     /// As JSON strings.
@@ -122,18 +126,26 @@ async fn create_queues(options: &Options, urls: &mut Vec<String>) -> Result<()> 
         urls.push(created["QueueUrl"].as_str().context("CreateQueue returned no QueueUrl")?.into());
     }
     if options.queue.is_some() && options.workload != Workload::Drain {
-        let counts = client
-            .call("sqs", "AmazonSQS.GetQueueAttributes", &json!({ "QueueUrl": urls[0], "AttributeNames": ["All"] }))
-            .await?;
-        let is_zero = |state| {
-            counts["Attributes"][format!("ApproximateNumberOfMessages{state}")]
-                .as_str()
-                .is_none_or(|count| count == "0")
-        };
-        ensure!(
-            ["", "NotVisible", "Delayed"].into_iter().all(is_zero),
-            "the queue holds messages, which the benchmark must not touch"
-        );
+        ensure!(is_empty(client, &urls[0]).await?, "the queue holds messages, which the benchmark must not touch");
+    }
+    Ok(())
+}
+
+async fn is_empty(client: &Client, url: &str) -> Result<bool> {
+    let input = json!({ "QueueUrl": url, "AttributeNames": ["All"] });
+    let counts = client.call("sqs", "AmazonSQS.GetQueueAttributes", &input).await?;
+    let count = |state| counts["Attributes"][format!("ApproximateNumberOfMessages{state}")].as_str();
+    Ok(["", "NotVisible", "Delayed"].into_iter().all(|state| count(state).is_none_or(|count| count == "0")))
+}
+
+/// A delete that was acknowledged and ignored leaves its message hidden, where only the counts show it.
+async fn check_drained(client: &Client, urls: &[String]) -> Result<()> {
+    let deadline = Instant::now() + COUNTS_LAG;
+    for url in urls {
+        while !is_empty(client, url).await? {
+            ensure!(Instant::now() < deadline, "{url} still counts messages, although every delete succeeded");
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     }
     Ok(())
 }
@@ -141,6 +153,7 @@ async fn create_queues(options: &Options, urls: &mut Vec<String>) -> Result<()> 
 async fn measure(options: &Options, urls: &[String]) -> Result<Report> {
     let (workload, backlog) = (options.workload, options.backlog as usize);
     let run = Rc::new(Run {
+        id: fastrand::u32(..),
         workload,
         connections: if workload == Workload::Latency { 2 } else { options.connections.into() },
         queue_urls: urls.iter().map(|url| json!(url).to_string()).collect(),
@@ -181,7 +194,11 @@ async fn measure(options: &Options, urls: &[String]) -> Result<Report> {
         }
         start(Phase::Drain)?.await?;
         let (from, to) = window.unwrap_or_else(|| (began, run.audit.borrow_mut().mark_last_delete()));
-        Ok(Report::new(options, &run, from, to))
+        let report = Report::new(options, &run, from, to);
+        if report.is_clean() {
+            check_drained(&options.client, urls).await?;
+        }
+        Ok(report)
     };
     tokio::select! {
         report = phases => report,

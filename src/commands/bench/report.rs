@@ -70,6 +70,10 @@ impl Report {
     }
 
     /// Duplicates alone are no failure, since SQS allows them.
+    pub fn is_clean(&self) -> bool {
+        self.lost == Some(0) && self.altered + self.errors == 0
+    }
+
     pub fn print(&self, json: bool) -> Result<()> {
         let Self { lost, duplicated, altered, out_of_order, errors, .. } = self;
         if json {

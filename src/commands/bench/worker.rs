@@ -71,8 +71,7 @@ impl Worker {
                 Phase::Cycle(end) if Instant::now() >= end => return,
                 Phase::Cycle(_) => self.cycle(is_settled).await,
                 Phase::Drain
-                    if is_settled && empty_polls > 0
-                        || empty_polls >= EMPTY_POLLS * queues.div_ceil(run.connections) =>
+                    if empty_polls >= queues.div_ceil(run.connections) * if is_settled { 1 } else { EMPTY_POLLS } =>
                 {
                     return;
                 }
@@ -117,7 +116,7 @@ impl Worker {
         let request = self.request(count, run.bodies.bytes * 5 / 4, |_, json| {
             let serial = run.audit.borrow_mut().issue(group);
             if run.workload == Workload::Fifo {
-                write!(json, r#""MessageGroupId":"g{group}","MessageDeduplicationId":"{serial}","#)?;
+                write!(json, r#""MessageGroupId":"g{group}","MessageDeduplicationId":"{:x}-{serial}","#, run.id)?;
                 group = if group + run.connections < GROUPS { group + run.connections } else { self.index };
             }
             json.extend(br#""MessageBody":"#);

@@ -224,7 +224,11 @@ impl Queue {
 
     /// Drops a message, whatever its state, if it is still here.
     pub fn remove(&mut self, cx: &mut Context, seq: Seq, ending: &Ending) {
-        if self.messages.index.get(seq).is_some_and(|entry| entry.state == State::Visible) {
+        // With a visibility timeout of 0, no delete can come in time, so none counts as late.
+        let had_time = |delivery: &Delivery| delivery.hidden_until > delivery.last_at;
+        if self.messages.index.get(seq).is_some_and(|entry| entry.state == State::Visible)
+            && (!matches!(ending, Ending::Deleted { .. }) || self.messages.deliveries.get(&seq).is_some_and(had_time))
+        {
             self.note_lapse(cx, seq);
         }
         let Some(&Entry { place, enqueued_at, group, has_story, .. }) = self.messages.index.get(seq) else { return };

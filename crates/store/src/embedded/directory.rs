@@ -72,13 +72,15 @@ impl Directory {
 
     pub fn open(&self, name: &str, layout: Layout) -> Result<Arc<DatabaseFile>, OpenError> {
         let path = self.path.join(name);
-        let opened = if self.stamp.is_some() {
-            DatabaseFile::open(&path, layout)
-        } else {
-            touch(&path).map_err(|error| OpenError::Unwritable(self.path.clone(), error))?;
-            DatabaseFile::create(&path, layout)
-        };
-        opened.map_err(|error| OpenError::Unreadable(path, error))
+        // A new file gets its name only once it is whole, so a first start that is cut short leaves nothing in the way.
+        if self.stamp.is_none() && !path.exists() {
+            let (unwritable, draft) =
+                (|error| OpenError::Unwritable(self.path.clone(), error), path.with_extension("new"));
+            touch(&draft).and_then(|file| file.set_len(0)).map_err(unwritable)?;
+            let file = DatabaseFile::create(&draft, &path, layout);
+            return file.map_err(|error| OpenError::Unreadable(path, error));
+        }
+        DatabaseFile::open(&path, layout).map_err(|error| OpenError::Unreadable(path, error))
     }
 
     /// The path of a file that a new store starts empty.

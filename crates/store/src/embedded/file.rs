@@ -28,10 +28,16 @@ pub struct DatabaseFile {
 }
 
 impl DatabaseFile {
-    pub fn create(path: &Path, layout: Layout) -> Result<Arc<Self>> {
+    /// Makes it as `draft`, and then renames it.
+    pub fn create(draft: &Path, path: &Path, layout: Layout) -> Result<Arc<Self>> {
         let create = || {
-            let database = builder(layout).create(path)?;
-            transact(&database, layout.create_tables)?;
+            let database = builder(layout).create(draft)?;
+            let mut transaction = database.begin_write()?;
+            // After a commit in two phases, redb trusts no later one that it has not seen completed.
+            transaction.set_two_phase_commit(true);
+            (layout.create_tables)(&transaction)?;
+            transaction.commit()?;
+            std::fs::rename(draft, path)?;
             Ok(database)
         };
         Self::new(path, layout, create())
@@ -65,6 +71,19 @@ impl DatabaseFile {
     /// Blocks.
     pub fn using<T>(&self, work: impl FnOnce(&Database) -> Outcome<T>) -> Result<T> {
         Ok(self.with_database(work).inspect_err(|_| *self.database.write() = None)?)
+    }
+
+    pub fn bytes(&self) -> io::Result<u64> {
+        Ok(self.path.metadata()?.len())
+    }
+
+    /// Gives the file's free space back to the disk. Blocks, and holds up all other use of the file.
+    pub fn compact(&self) -> Result<()> {
+        let mut held = self.database.write();
+        let Some(mut database) = held.take() else { return Ok(()) };
+        database.compact(redb::CompactionMode::Balanced).map_err(redb::Error::from)?;
+        *held = Some(database);
+        Ok(())
     }
 
     fn with_database<T>(&self, work: impl FnOnce(&Database) -> Outcome<T>) -> Outcome<T> {

@@ -14,6 +14,8 @@ const FULL_BYTES: u64 = 8 << 20;
 const BLOCK_BYTES: usize = 4096;
 /// The file grows in steps, since a sync costs more when it changes the file's size.
 const GROWTH_BYTES: u64 = 256 << 10;
+/// Room on the disk for every shard's log and next checkpoint, without which consumers could not drain it.
+const RESERVE_BYTES: u64 = 128 << 20;
 const HEADER_BYTES: usize = 20;
 
 pub type Salt = [u8; 8];
@@ -74,6 +76,12 @@ impl Log {
         self.buffer.clear();
         self.buffer.shrink_to(4 * GROWTH_BYTES as usize);
         Ok(())
+    }
+
+    /// Whether the disk has room beyond the reserve, which on a small disk is a quarter of it.
+    pub fn has_room(&self) -> io::Result<bool> {
+        let disk = rustix::fs::fstatvfs(&self.file)?;
+        Ok(disk.f_bavail * disk.f_frsize >= RESERVE_BYTES.min(disk.f_blocks * disk.f_frsize / 4))
     }
 
     pub fn is_full(&self) -> bool {

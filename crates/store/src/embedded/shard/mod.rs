@@ -29,6 +29,9 @@ const PACKS: TableDefinition<PackId, &[u8]> = TableDefinition::new("packs");
 /// Marks the frames of the log that came after the last checkpoint.
 const SALT: TableDefinition<(), Salt> = TableDefinition::new("salt");
 
+/// Compacting reads the whole file, so it waits until one part in this many has been freed.
+const COMPACT_SHARE: u64 = 8;
+
 pub const LAYOUT: Layout = Layout {
     cache_bytes: 8 << 20,
     create_tables: |transaction| {
@@ -44,13 +47,16 @@ pub struct ShardFile {
     /// Held for the whole of a commit. After one that failed it is absent, until the shard is acquired again.
     log: Mutex<Option<Log>>,
     recent: Mutex<Recent>,
+    /// Since the file was last compacted. At the start it is unknown, and so taken to be much.
+    freed_bytes: AtomicU64,
     /// Not stored: the directory's lock already keeps other processes out.
     epoch: AtomicU64,
 }
 
 impl ShardFile {
     pub fn new(file: Arc<DatabaseFile>, log_path: PathBuf) -> Arc<Self> {
-        Arc::new(Self { file, log_path, log: Mutex::default(), recent: Mutex::default(), epoch: AtomicU64::new(0) })
+        let (log, recent, epoch) = Default::default();
+        Arc::new(Self { file, log_path, log, recent, freed_bytes: AtomicU64::new(u64::MAX / 2), epoch })
     }
 
     pub async fn acquire(self: &Arc<Self>) -> Result<Arc<dyn Lease>> {
@@ -72,14 +78,32 @@ impl ShardFile {
     fn commit(&self, epoch: u64, batch: Batch) -> Result<()> {
         let mut held = self.log.lock();
         let mut log = held.take_if(|_| self.epoch.load(SeqCst) == epoch).ok_or(StoreError::Fenced)?;
+        if batch.packs.iter().any(|(_, content)| content.is_some()) && !log.has_room()? {
+            // Giving back what has been deleted may be all that it takes.
+            self.checkpoint(&mut log)?;
+            if !log.has_room()? {
+                return Err(StoreError::Full);
+            }
+        }
         if log.is_full() || self.recent.lock().is_full() {
-            let recent = self.recent.lock().clone();
-            log.restart(self.file.using(|database| checkpoint(database, recent))?);
-            *self.recent.lock() = Recent::default();
+            self.checkpoint(&mut log)?;
         }
         log.append(&batch)?;
         self.recent.lock().add(batch);
         *held = Some(log);
+        Ok(())
+    }
+
+    fn checkpoint(&self, log: &mut Log) -> Result<()> {
+        let recent = self.recent.lock().clone();
+        let (salt, freed) = self.file.using(|database| checkpoint(database, recent))?;
+        log.restart(salt);
+        *self.recent.lock() = Recent::default();
+        // Freed space is kept for reuse, unless the disk needs it back.
+        if self.freed_bytes.fetch_add(freed, SeqCst) + freed >= self.file.bytes()? / COMPACT_SHARE && !log.has_room()? {
+            self.freed_bytes.store(0, SeqCst);
+            self.file.compact()?;
+        }
         Ok(())
     }
 
@@ -123,8 +147,8 @@ impl Lease for ShardLease {
     }
 }
 
-/// Returns the salt for the log's next round.
-fn checkpoint(database: &Database, recent: Recent) -> Outcome<Salt> {
+/// Returns the salt for the log's next round, and how many bytes of packs were deleted.
+fn checkpoint(database: &Database, recent: Recent) -> Outcome<(Salt, u64)> {
     let mut transaction = database.begin_write()?;
     // Or else a start after a crash would read the whole file.
     transaction.set_quick_repair(true);
@@ -132,10 +156,10 @@ fn checkpoint(database: &Database, recent: Recent) -> Outcome<Salt> {
         transaction.open_table(RECORDS)?.retain_in(keys, |_, _| false)?;
     }
     apply(transaction.open_table(RECORDS)?, recent.records)?;
-    apply(transaction.open_table(PACKS)?, recent.packs)?;
+    let freed = apply(transaction.open_table(PACKS)?, recent.packs)?;
     let salt = renew_salt(&transaction)?;
     transaction.commit()?;
-    Ok(salt)
+    Ok((salt, freed))
 }
 
 fn renew_salt(transaction: &WriteTransaction) -> Outcome<Salt> {
@@ -144,15 +168,17 @@ fn renew_salt(transaction: &WriteTransaction) -> Outcome<Salt> {
     Ok(salt)
 }
 
-fn apply<K>(mut table: Table<K, &[u8]>, changes: BTreeMap<K, Option<Bytes>>) -> Outcome<()>
+fn apply<K>(mut table: Table<K, &[u8]>, changes: BTreeMap<K, Option<Bytes>>) -> Outcome<u64>
 where
     K: for<'a> redb::Key<SelfType<'a> = K> + 'static,
 {
+    let mut freed = 0;
     for (key, value) in changes {
-        match value {
+        let old = match value {
             Some(value) => table.insert(key, &*value)?,
             None => table.remove(key)?,
         };
+        freed += old.map_or(0, |old| old.value().len() as u64);
     }
-    Ok(())
+    Ok(freed)
 }
