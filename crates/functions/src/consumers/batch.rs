@@ -44,7 +44,8 @@ impl Batch {
         let mut wait = Duration::ZERO;
         loop {
             let max_messages = mapping.batch_size as usize - batch.messages.len();
-            let request = Receive { max_messages, visibility_timeout, grace: GRACE, attempt_id: None };
+            let request =
+                Receive { max_messages, visibility_timeout, grace: GRACE, attempt_id: None, is_by_mapping: true };
             let received = functions
                 .broker
                 .receive_within(

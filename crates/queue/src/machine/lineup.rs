@@ -18,7 +18,7 @@ const UNGROUPED: GroupId = 0;
 const NOISY: u32 = 30;
 
 /// How many turns each of a quiet tenant's messages in flight sets it back. So the idle go first, and none waits long.
-const TURNS_PER_IN_FLIGHT: u64 = 2;
+const TURNS_PER_IN_FLIGHT: u64 = 3;
 
 /// A noisy tenant's messages in flight, then the turn that the group is due at, then the moment of joining.
 type Spot = (u32, u64, u64);

@@ -18,11 +18,13 @@ pub struct Receive {
     /// Added to the visibility timeout.
     pub grace: Duration,
     pub attempt_id: Option<String>,
+    /// A mapping's receives are no sign that a client consumes the queue.
+    pub is_by_mapping: bool,
 }
 
 impl Receive {
     pub fn up_to(max_messages: usize) -> Self {
-        Self { max_messages, visibility_timeout: None, grace: Duration::ZERO, attempt_id: None }
+        Self { max_messages, visibility_timeout: None, grace: Duration::ZERO, attempt_id: None, is_by_mapping: false }
     }
 }
 
@@ -52,7 +54,9 @@ impl Queue {
         let until = cx.now
             + request.visibility_timeout.unwrap_or(self.definition.settings.visibility_timeout).duration()
             + request.grace;
-        self.meter.last_receive_at = Some(cx.now);
+        if !request.is_by_mapping {
+            self.meter.last_receive_at = Some(cx.now);
+        }
 
         let taken = match attempt_id.and_then(|id| self.repeatable(id, cx.now)) {
             Some(again) => {
