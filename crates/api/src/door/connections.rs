@@ -13,6 +13,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How long a connection may stay idle, or take over a request's headers. Longer than SDKs keep idle connections.
 const HEAD_TIME: Duration = Duration::from_secs(120);
 
+/// What a connection reads at once, and keeps. A request's headers must fit.
+const BUFFER_BYTES: usize = 128 << 10;
+
 /// Serves until `stop`, and then until the requests under way have been answered.
 pub async fn serve(api: Arc<Api>, listener: TcpListener, stop: CancellationToken) {
     let connections = TaskTracker::new();
@@ -39,6 +42,7 @@ async fn converse(api: Arc<Api>, stream: TcpStream, stop: CancellationToken) {
         http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIME)
+            .max_buf_size(BUFFER_BYTES)
             .serve_connection(TokioIo::new(stream), service)
     );
     if stop.run_until_cancelled(connection.as_mut()).await.is_none() {

@@ -47,7 +47,7 @@ impl Protocol {
         let (Self::Query(dialect) | Self::QueryAsJson(dialect)) = self else {
             let mut body = Vec::with_capacity(size_hint);
             match output {
-                Some(output) => serde_json::to_writer(&mut body, output).expect("an output is plain data"),
+                Some(output) => sonic_rs::to_writer(&mut body, output).expect("an output is plain data"),
                 None => body.extend(b"{}"),
             }
             return respond(StatusCode::OK, self.content_type(), body);
@@ -83,6 +83,13 @@ pub fn from_json<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Fault> {
         object @ [b'{', ..] => Ok(serde_json::from_slice(object)?),
         _ => Err(Fault::malformed("The request body must be a JSON object.")),
     }
+}
+
+/// For the data path, where this halves the time spent on JSON. serde_json has the last word on what sonic-rs refuses,
+/// since half a surrogate pair must fail its own message and not the whole batch.
+pub fn from_json_quickly<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Fault> {
+    let quick = body.starts_with(b"{").then(|| sonic_rs::from_slice(body).ok()).flatten();
+    quick.map_or_else(|| from_json(body), Ok)
 }
 
 pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {

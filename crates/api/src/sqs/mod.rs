@@ -136,7 +136,7 @@ impl Sqs<'_> {
     fn input<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         match &self.form {
             Some(form) => Ok(T::deserialize(form)?),
-            None => protocol::from_json(&self.call.body),
+            None => protocol::from_json_quickly(&self.call.body),
         }
     }
 
