@@ -4,6 +4,7 @@ import uuid
 import pytest
 
 from harness import Server, clean_environment
+from harness.functions import Cloud
 
 for variable in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[variable]
@@ -36,3 +37,11 @@ def start_server(tmp_path_factory):
 def unique():
     """Makes names that no other test uses."""
     return lambda prefix="t": f"{prefix}-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def cloud(server, tmp_path, unique):
+    """Makes functions, queues and mappings on `server`, which a module may replace, and removes them afterwards."""
+    made = Cloud(server, tmp_path, unique)
+    yield made
+    made.clean_up()

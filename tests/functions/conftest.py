@@ -7,16 +7,8 @@ from harness.functions import Cloud
 
 
 @pytest.fixture
-def cloud(server, tmp_path, unique):
-    """Makes functions, queues and mappings on the shared server, and removes them afterwards."""
-    made = Cloud(server, tmp_path, unique)
-    yield made
-    made.clean_up()
-
-
-@pytest.fixture
 def start_cloud(start_server, tmp_path, unique):
-    """The same on a server of the test's own, which it may restart. Takes more variables for that server."""
+    """Like `cloud`, on a server of the test's own, which it may restart. Takes more variables for that server."""
 
     def start(**variables):
         root_key = {"YUKUE_ACCESS_KEY_ID": KEY_ID, "YUKUE_SECRET_ACCESS_KEY": SECRET}
