@@ -1,17 +1,19 @@
 //! How the client commands reach a server. They read the variables that the AWS CLI reads, and never fall back to AWS.
 
-mod connection;
+mod endpoint;
 
 use access::Credentials;
 use anyhow::{Context, Result, anyhow};
 use api::own::{Input, PREFIX};
 use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
 use hyper::{Method, Response, StatusCode, Uri};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use service::dial::{self, Sender};
 use tokio::sync::Mutex;
 
-pub use connection::{Connection, Route};
+pub use endpoint::{Endpoint, Route};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Server (the key is AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)")]
@@ -23,7 +25,7 @@ pub struct Client {
     #[arg(long, env = "AWS_REGION")]
     region: Option<String>,
     #[arg(skip)]
-    connection: Mutex<Option<Connection>>,
+    connection: Mutex<Option<Sender>>,
 }
 
 /// An error that the server answered with.
@@ -50,14 +52,14 @@ impl Client {
         self.region.clone().or_else(|| variable("AWS_DEFAULT_REGION")).unwrap_or("us-east-1".into())
     }
 
-    pub fn new_connection(&self) -> Result<Connection> {
+    pub fn endpoint(&self) -> Result<Endpoint> {
         // Without a key a request is still signed, since the signature is what names the region.
         let key = Credentials {
             key_id: variable("AWS_ACCESS_KEY_ID").unwrap_or("none".into()),
             secret: variable("AWS_SECRET_ACCESS_KEY").unwrap_or_default(),
             token: variable("AWS_SESSION_TOKEN"),
         };
-        Connection::new(&self.endpoint_url, self.region(), key)
+        Endpoint::new(&self.endpoint_url, self.region(), key)
     }
 
     /// A call of our own API.
@@ -88,10 +90,27 @@ impl Client {
         self.send(Route { service, method: &Method::GET, path, target: None }, Bytes::new()).await
     }
 
+    /// Connects at the first request, and again whenever the server has hung up.
+    async fn exchange(&self, route: Route<'_>, body: Bytes) -> Result<Response<Bytes>> {
+        let (endpoint, mut kept) = (self.endpoint()?, self.connection.lock().await);
+        if let Some(sender) = &mut *kept
+            && sender.ready().await.is_err()
+        {
+            *kept = None;
+        }
+        let mut sender = match kept.take() {
+            Some(sender) => sender,
+            None => dial::start_http(endpoint.connect().await?).await?,
+        };
+        let request = endpoint.head(route)?.with_body(body)?.map(Full::new);
+        let (head, body) = sender.send_request(request).await.with_context(|| endpoint.broke_off())?.into_parts();
+        let body = body.collect().await.with_context(|| endpoint.broke_off())?.to_bytes();
+        *kept = Some(sender);
+        Ok(Response::from_parts(head, body))
+    }
+
     async fn send<T: DeserializeOwned>(&self, route: Route<'_>, body: Bytes) -> Result<T> {
-        let mut kept = self.connection.lock().await;
-        let connection = kept.take().map_or_else(|| self.new_connection(), Ok)?;
-        let output = accepted(kept.insert(connection).send(route, body).await?)?;
+        let output = accepted(self.exchange(route, body).await?)?;
         let output: &[u8] = if output.is_empty() { b"{}" } else { &output };
         serde_json::from_slice(output)
             .with_context(|| format!("cannot read the answer of {}. Is it this version of yukue?", self.endpoint_url))

@@ -102,7 +102,7 @@ impl Node {
     /// Waits a little until the definitions in memory can be trusted. A node that has lost touch with the store may not
     /// know that a key was revoked.
     pub async fn until_current(&self) -> Result<(), StoreError> {
-        let Some(cluster) = &self.cluster else { return Ok(()) };
+        let Some(cluster) = self.cluster.as_ref().filter(|cluster| !cluster.is_current()) else { return Ok(()) };
         Box::pin(cluster.until_current()).await
     }
 

@@ -62,7 +62,7 @@ impl Rig {
     async fn after(&self, minutes: u32) -> Vec<Value> {
         tokio::time::sleep(MINUTE * minutes + Duration::from_secs(1)).await;
         let received = self.broker.receive(&self.me, &self.queue, &Receive::up_to(10), None).await.unwrap();
-        self.broker.delete(&self.me, &self.queue, &Vec::from_iter(received.iter().map(|it| &it.handle))).await.unwrap();
+        self.broker.delete(&self.me, &self.queue, received.iter().map(|it| it.handle.clone()).collect()).await.unwrap();
         received.iter().map(|it| serde_json::from_str(&it.message.body).unwrap()).collect()
     }
 

@@ -4,17 +4,17 @@ use crate::{Refusal, limits::is_plain_name};
 
 pub const MAX_ENTRIES: usize = 10;
 
-pub fn check_ids(operation: &'static str, ids: &[String]) -> Result<(), Refusal> {
+pub fn check_ids(operation: &'static str, ids: &[impl AsRef<str> + PartialEq]) -> Result<(), Refusal> {
     match ids.len() {
         0 => return Err(Refusal::EmptyBatch(operation)),
         count if count > MAX_ENTRIES => return Err(Refusal::TooManyEntries(count)),
         _ => {}
     }
-    if !ids.iter().all(|id| is_plain_name(id)) {
+    if !ids.iter().all(|id| is_plain_name(id.as_ref())) {
         return Err(Refusal::BadEntryId);
     }
     match ids.iter().enumerate().find(|&(at, id)| ids[..at].contains(id)) {
-        Some((_, id)) => Err(Refusal::RepeatedEntryId(id.clone())),
+        Some((_, id)) => Err(Refusal::RepeatedEntryId(id.as_ref().into())),
         None => Ok(()),
     }
 }

@@ -101,14 +101,20 @@ impl Keys {
     }
 
     pub fn handle(&self, receipt: Receipt) -> String {
-        let mut bytes = Vec::with_capacity(HANDLE_BYTES + 4);
-        bytes.extend(HANDLE_PREFIX);
-        bytes.extend(receipt.position.queue.0.to_be_bytes());
-        bytes.extend(receipt.position.seq.to_be_bytes());
-        bytes.extend(receipt.receive_count.to_be_bytes());
-        bytes.extend(receipt.timeout_secs.to_be_bytes());
-        bytes.extend(receipt.received_at.0.to_be_bytes());
-        bytes.extend(self.signature(&bytes).to_le_bytes());
+        let (mut bytes, mut end) = ([0; SIGNED_BYTES + 16], 0);
+        for field in [
+            &HANDLE_PREFIX[..],
+            &receipt.position.queue.0.to_be_bytes(),
+            &receipt.position.seq.to_be_bytes(),
+            &receipt.receive_count.to_be_bytes(),
+            &receipt.timeout_secs.to_be_bytes(),
+            &receipt.received_at.0.to_be_bytes(),
+        ] {
+            bytes[end..][..field.len()].copy_from_slice(field);
+            end += field.len();
+        }
+        let (signed, signature) = bytes.split_at_mut(SIGNED_BYTES);
+        signature.copy_from_slice(&self.signature(signed).to_le_bytes());
         STANDARD.encode(&bytes[..HANDLE_BYTES])
     }
 

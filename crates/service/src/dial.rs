@@ -23,19 +23,24 @@ fn is_secure(url: &Uri) -> bool {
     url.scheme_str() == Some("https")
 }
 
-/// Starts HTTP, over TLS if `url` asks for that. The connection ends when the sender is dropped.
-pub async fn start(stream: TcpStream, url: &Uri) -> io::Result<Sender> {
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// Starts TLS, if `url` asks for that.
+pub async fn secure(stream: TcpStream, url: &Uri) -> io::Result<Box<dyn Stream>> {
     stream.set_nodelay(true)?;
     if !is_secure(url) {
-        return handshake(stream).await;
+        return Ok(Box::new(stream));
     }
     let host = host_and_port(url).0.to_owned().try_into().map_err(io::Error::other)?;
     let insecure =
         |error| io::Error::other(format!("cannot set up TLS ({error}). For a private CA, set AWS_CA_BUNDLE"));
-    handshake(tls().connect(host, stream).await.map_err(insecure)?).await
+    Ok(Box::new(tls().connect(host, stream).await.map_err(insecure)?))
 }
 
-async fn handshake(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> io::Result<Sender> {
+/// The connection ends when the sender is dropped.
+pub async fn start_http(stream: Box<dyn Stream>) -> io::Result<Sender> {
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     tokio::spawn(connection);
     Ok(sender)

@@ -4,6 +4,7 @@
 mod audit;
 mod bodies;
 mod report;
+mod wire;
 mod worker;
 
 use std::{cell::RefCell, rc::Rc, time::Duration};
@@ -17,6 +18,7 @@ use crate::{client::Client, terminal::progress};
 use audit::Audit;
 use bodies::Bodies;
 use report::Report;
+use wire::{Heads, Wire};
 use worker::{Phase, Worker};
 
 /// AWS's counts can trail the truth by a minute.
@@ -160,11 +162,10 @@ async fn measure(options: &Options, urls: &[String]) -> Result<Report> {
         bodies: Bodies::new(options.body_bytes as usize),
         audit: Audit::new(if workload == Workload::Drain { backlog } else { 0 }).into(),
     });
+    let heads = Heads::new(options.client.endpoint()?);
     let start = |phase| {
-        let spawn = |index| {
-            Ok(tokio::task::spawn_local(Worker::new(run.clone(), options.client.new_connection()?, index).work(phase)))
-        };
-        (0..run.connections).map(spawn).collect::<Result<Vec<_>>>().map(try_join_all)
+        let work = |index| Worker::new(run.clone(), Wire::new(&heads), index).work(phase);
+        try_join_all((0..run.connections).map(work).map(tokio::task::spawn_local))
     };
     let bar = progress("Messages sent", None);
     let show_progress = async {
@@ -176,7 +177,7 @@ async fn measure(options: &Options, urls: &[String]) -> Result<Report> {
     let phases = async {
         let began = run.audit.borrow_mut().mark();
         if workload != Workload::Drain {
-            start(Phase::Fill(backlog))?.await?;
+            start(Phase::Fill(backlog)).await?;
         }
         if workload == Workload::Fill {
             let ended = run.audit.borrow_mut().mark();
@@ -185,14 +186,14 @@ async fn measure(options: &Options, urls: &[String]) -> Result<Report> {
         let mut window = None;
         if workload != Workload::Drain {
             let ends_at = Instant::now() + WARM_UP + Duration::from_secs(options.seconds);
-            let workers = start(Phase::Cycle(ends_at))?;
+            let workers = start(Phase::Cycle(ends_at));
             tokio::time::sleep(WARM_UP).await;
             let from = run.audit.borrow_mut().mark();
             tokio::time::sleep_until(ends_at).await;
             window = Some((from, run.audit.borrow_mut().mark()));
             workers.await?;
         }
-        start(Phase::Drain)?.await?;
+        start(Phase::Drain).await?;
         let (from, to) = window.unwrap_or_else(|| (began, run.audit.borrow_mut().mark_last_delete()));
         let report = Report::new(options, &run, from, to);
         if report.is_clean() {

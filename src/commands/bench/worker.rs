@@ -3,15 +3,15 @@
 use std::{io::Write, rc::Rc, time::Duration};
 
 use anyhow::{Result, ensure};
-use bytes::Bytes;
-use hyper::Method;
 use queue::{batch::MAX_ENTRIES, limits::MESSAGE_BYTES};
 use serde::{Deserialize, de::IgnoredAny};
 use sonic_rs::LazyValue;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{GROUPS, Run, Workload};
-use crate::client::{Connection, Route, accepted};
+use super::{
+    GROUPS, Run, Workload,
+    wire::{self, Buffer, Wire},
+};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 const AFTER_ERROR: Duration = Duration::from_millis(20);
@@ -29,12 +29,11 @@ pub enum Phase {
 
 pub struct Worker {
     run: Rc<Run>,
-    connection: Connection,
+    wire: Wire,
     index: usize,
     queue: usize,
     /// Each FIFO group has one sender, so that its order is known.
     group: usize,
-    scratch: Vec<u8>,
 }
 
 #[derive(Deserialize)]
@@ -56,9 +55,9 @@ struct Message<'a> {
 }
 
 impl Worker {
-    pub fn new(run: Rc<Run>, connection: Connection, index: usize) -> Self {
+    pub fn new(run: Rc<Run>, wire: Wire, index: usize) -> Self {
         let queue = index * run.queue_urls.len() / run.connections;
-        Self { run, connection, index, queue, group: index, scratch: Vec::new() }
+        Self { run, wire, index, queue, group: index }
     }
 
     pub async fn work(mut self, phase: Phase) {
@@ -114,7 +113,7 @@ impl Worker {
     async fn send(&mut self, most: usize) -> Result<()> {
         let (run, count) = (self.run.clone(), most.min(self.batch_size()));
         let (first, mut group) = (run.audit.borrow().issued(), self.group);
-        let request = self.request(count, run.bodies.bytes * 5 / 4, |_, json| {
+        let request = self.request(count, |_, json| {
             let serial = run.audit.borrow_mut().issue(group);
             if run.workload == Workload::Fifo {
                 write!(json, r#""MessageGroupId":"g{group}","MessageDeduplicationId":"{:x}-{serial}","#, run.id)?;
@@ -134,38 +133,36 @@ impl Worker {
     /// Receives, checks and deletes. False if nothing came. A message that is not ours is never deleted.
     async fn consume(&mut self, wait_secs: u8) -> Result<bool> {
         let (run, most) = (self.run.clone(), self.batch_size());
-        let request = format!(
-            r#"{{"QueueUrl":{},"MaxNumberOfMessages":{most},"WaitTimeSeconds":{wait_secs}}}"#,
-            run.queue_urls[self.queue]
-        );
-        let reply = self.call("AmazonSQS.ReceiveMessage", request.into()).await?;
-        let (ordered_in, mut ours) = ((run.workload == Workload::Fifo).then_some(self.queue), Vec::new());
-        let messages = sonic_rs::from_slice::<Reply>(&reply)?.messages.unwrap_or_default();
+        let (mut request, url) = (Buffer::default(), &run.queue_urls[self.queue]);
+        write!(request, r#"{{"QueueUrl":{url},"MaxNumberOfMessages":{most},"WaitTimeSeconds":{wait_secs}}}"#)?;
+        let reply = self.call("AmazonSQS.ReceiveMessage", request).await?;
+        let ordered_in = (run.workload == Workload::Fifo).then_some(self.queue);
+        let (mut serials, mut handles) = (Vec::with_capacity(most), Vec::with_capacity(most));
+        let messages = sonic_rs::from_slice::<Reply>(reply.body())?.messages.unwrap_or_default();
         for message in &messages {
-            let serial = run.bodies.identify(message.body.as_raw_str(), &mut self.scratch);
-            let is_ours = run.audit.borrow_mut().received(serial, ordered_in);
-            ours.extend(serial.filter(|_| is_ours).map(|serial| (serial, message.receipt_handle.as_raw_str())));
+            let serial = run.bodies.identify(message.body.as_raw_str(), &mut Buffer::default());
+            if run.audit.borrow_mut().received(serial, ordered_in) {
+                serials.extend(serial);
+                handles.push(message.receipt_handle.as_raw_str());
+            }
         }
-        if ours.is_empty() {
+        if serials.is_empty() {
             return Ok(false);
         }
         if run.workload == Workload::Latency {
             run.audit.borrow_mut().delivered();
         }
-        let request = self.request(ours.len(), 100, |n, json| write!(json, r#""ReceiptHandle":{}"#, ours[n].1))?;
-        self.change(["AmazonSQS.DeleteMessage", "AmazonSQS.DeleteMessageBatch"], request, ours.len()).await?;
-        ours.into_iter().for_each(|(serial, _)| run.audit.borrow_mut().deleted(serial));
+        let request = self.request(handles.len(), |n, json| write!(json, r#""ReceiptHandle":{}"#, handles[n]))?;
+        drop(messages);
+        drop(reply);
+        self.change(["AmazonSQS.DeleteMessage", "AmazonSQS.DeleteMessageBatch"], request, serials.len()).await?;
+        serials.into_iter().for_each(|serial| run.audit.borrow_mut().deleted(serial));
         Ok(true)
     }
 
     /// A request of `count` entries, in the batch form unless the workload has none.
-    fn request(
-        &self,
-        count: usize,
-        entry_bytes: usize,
-        mut entry: impl FnMut(usize, &mut Vec<u8>) -> std::io::Result<()>,
-    ) -> Result<Vec<u8>> {
-        let mut json = Vec::with_capacity(256 + count * (entry_bytes + 128));
+    fn request(&self, count: usize, mut entry: impl FnMut(usize, &mut Vec<u8>) -> std::io::Result<()>) -> Result<Buffer> {
+        let mut json = Buffer::default();
         write!(json, r#"{{"QueueUrl":{},"#, self.run.queue_urls[self.queue])?;
         if self.batch_size() == 1 {
             entry(0, &mut json)?;
@@ -180,23 +177,20 @@ impl Worker {
         Ok(json)
     }
 
-    async fn change(&mut self, [single, batch]: [&str; 2], request: Vec<u8>, count: usize) -> Result<()> {
+    async fn change(&mut self, [single, batch]: [&'static str; 2], request: Buffer, count: usize) -> Result<()> {
         if self.batch_size() == 1 {
             return self.call(single, request).await.map(drop);
         }
         let reply = self.call(batch, request).await?;
-        let successful = sonic_rs::from_slice::<Reply>(&reply)?.successful.map_or(0, |entries| entries.len());
-        ensure!(successful == count, "an entry of {batch} failed: {:.300}", String::from_utf8_lossy(&reply));
+        let successful = sonic_rs::from_slice::<Reply>(reply.body())?.successful.map_or(0, |entries| entries.len());
+        ensure!(successful == count, "an entry of {batch} failed: {:.300}", String::from_utf8_lossy(reply.body()));
         Ok(())
     }
 
-    async fn call(&mut self, target: &str, request: Vec<u8>) -> Result<Bytes> {
-        let (route, asked_at) = (
-            Route { service: "sqs", method: &Method::POST, path: "/", target: Some(target) },
-            std::time::Instant::now(),
-        );
-        let reply = accepted(timeout(REQUEST_TIME, self.connection.send(route, request.into())).await??)?;
-        self.run.audit.borrow_mut().answered(asked_at, target.contains("Delete"));
+    async fn call(&mut self, target: &'static str, request: Buffer) -> Result<wire::Reply> {
+        let asked_at = std::time::Instant::now();
+        let reply = timeout(REQUEST_TIME, self.wire.call(target, request, asked_at)).await??;
+        self.run.audit.borrow_mut().answered(asked_at, target.starts_with("AmazonSQS.Delete"));
         Ok(reply)
     }
 }

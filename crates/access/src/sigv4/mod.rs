@@ -4,7 +4,7 @@ mod canonical;
 mod chain;
 mod claim;
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use hmac::{Hmac, KeyInit, Mac};
 use http::{Request, Uri, header, request::Parts};
@@ -46,57 +46,78 @@ pub(crate) fn hmac(key: &[u8], data: &[u8]) -> [u8; 32] {
     keyed(key).chain_update(data).finalize().into_bytes().into()
 }
 
-/// Signs requests of our own.
-pub struct Signer<'a> {
-    key: &'a Credentials,
+/// Signs requests of our own, with the time at which it was made.
+pub struct Signer {
+    key: SigningKey,
+    token: Option<String>,
     date: String,
     scope: String,
+    credential: String,
 }
 
-impl<'a> Signer<'a> {
-    pub fn new(key: &'a Credentials, region: &str, service: &str) -> Self {
-        let date = Timestamp::now().strftime(DATE_FORMAT).to_string();
-        Self { key, scope: format!("{}/{region}/{service}/aws4_request", &date[..8]), date }
+/// A request that lacks only its body and its `Authorization`. It can be signed for one body after another.
+pub struct Head {
+    pub parts: Parts,
+    signer: Signer,
+    signed_headers: String,
+}
+
+impl Head {
+    pub fn authorization(&self, body: &[u8]) -> impl fmt::Display {
+        let Self { parts, signer, signed_headers } = self;
+        let (credential, signature) = (&signer.credential, signer.signature(parts, signed_headers, body));
+        fmt::from_fn(move |out| {
+            let mut digits = hex::Buffer::<32>::new();
+            let signature = digits.format(&signature);
+            write!(out, "{ALGORITHM} Credential={credential}, SignedHeaders={signed_headers}, Signature={signature}")
+        })
     }
 
-    /// Signs all of its headers, of which `Host` must be one.
-    pub fn sign<B: AsRef<[u8]>>(&self, request: Request<B>) -> http::Result<Request<B>> {
-        let (mut parts, body) = request.into_parts();
+    pub fn with_body<B: AsRef<[u8]>>(mut self, body: B) -> http::Result<Request<B>> {
+        let authorization = self.authorization(body.as_ref()).to_string().parse()?;
+        self.parts.headers.insert(header::AUTHORIZATION, authorization);
+        Ok(Request::from_parts(self.parts, body))
+    }
+}
+
+impl Signer {
+    pub fn new(key: &Credentials, region: &str, service: &str) -> Self {
+        let date = Timestamp::now().strftime(DATE_FORMAT).to_string();
+        let scope = format!("{}/{region}/{service}/aws4_request", &date[..8]);
+        let (credential, token) = (format!("{}/{scope}", key.key_id), key.token.clone());
+        Self { key: SigningKey::derive(&key.secret, &scope), token, date, scope, credential }
+    }
+
+    /// All of its headers will be signed, of which `Host` must be one.
+    pub fn head(self, request: Request<()>) -> http::Result<Head> {
+        let (mut parts, ()) = request.into_parts();
         parts.headers.insert("x-amz-date", self.date.parse()?);
-        if let Some(token) = &self.key.token {
+        if let Some(token) = &self.token {
             parts.headers.insert("x-amz-security-token", token.parse()?);
         }
         let mut names = Vec::from_iter(parts.headers.keys().map(|name| name.as_str()));
         names.sort_unstable();
-        let names = names.join(";");
-        let (credential, signature) = (self.credential(), self.signature(&parts, &names, body.as_ref()));
-        let value = format!("{ALGORITHM} Credential={credential}, SignedHeaders={names}, Signature={signature}");
-        parts.headers.insert(header::AUTHORIZATION, value.parse()?);
-        Ok(Request::from_parts(parts, body))
+        Ok(Head { signed_headers: names.join(";"), parts, signer: self })
     }
 
     /// Makes `url`, which has no query, one that anybody can GET for a while.
     pub fn presign(&self, url: &str, lifetime: Duration) -> http::Result<String> {
         let query = form_urlencoded::Serializer::new(String::new())
             .append_pair("X-Amz-Algorithm", ALGORITHM)
-            .append_pair("X-Amz-Credential", &self.credential())
+            .append_pair("X-Amz-Credential", &self.credential)
             .append_pair("X-Amz-Date", &self.date)
             .append_pair("X-Amz-Expires", &lifetime.as_secs().to_string())
             .append_pair("X-Amz-SignedHeaders", "host")
-            .extend_pairs(self.key.token.iter().map(|token| ("X-Amz-Security-Token", token)))
+            .extend_pairs(self.token.iter().map(|token| ("X-Amz-Security-Token", token)))
             .finish();
         let url: Uri = format!("{url}?{query}").parse()?;
         let host = url.authority().map_or("", |authority| authority.as_str());
         let (parts, ()) = Request::get(&url).header(header::HOST, host).body(())?.into_parts();
-        Ok(format!("{url}&X-Amz-Signature={}", self.signature(&parts, "host", b"")))
+        Ok(format!("{url}&X-Amz-Signature={}", hex::encode(self.signature(&parts, "host", b""))))
     }
 
-    fn credential(&self) -> String {
-        format!("{}/{}", self.key.key_id, self.scope)
-    }
-
-    fn signature(&self, request: &Parts, signed_headers: &str, body: &[u8]) -> String {
+    fn signature(&self, request: &Parts, signed_headers: &str, body: &[u8]) -> [u8; 32] {
         let hash = canonical::request_hash(request, false, signed_headers, &canonical::sha256_hex(body));
-        hex::encode(SigningKey::derive(&self.key.secret, &self.scope).sign(&self.date, &self.scope, &hash))
+        self.key.sign(&self.date, &self.scope, &hash)
     }
 }

@@ -1,11 +1,15 @@
 //! The input and the reply that all batch operations share.
 
 use broker::Entry;
+use compact_str::CompactString;
 use queue::{QueueName, Refusal, batch};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::Sqs;
 use crate::protocol::{Fault, Reply};
+
+/// An entry's. Most are short enough to need no allocation.
+pub type Id = CompactString;
 
 /// Both lists are always there: the model requires them, and callers index them.
 #[derive(Serialize)]
@@ -18,7 +22,7 @@ struct Outcomes<T> {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Successful<T> {
-    id: String,
+    id: Id,
     #[serde(flatten)]
     output: T,
 }
@@ -26,7 +30,7 @@ struct Successful<T> {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Failed {
-    id: String,
+    id: Id,
     sender_fault: bool,
     code: &'static str,
     message: String,
@@ -44,18 +48,21 @@ impl Sqs<'_> {
     pub(super) fn batch_input<T: DeserializeOwned>(
         &self,
         operation: &'static str,
-        take_id: impl Fn(&mut T) -> Option<String>,
-    ) -> Result<(QueueName, Vec<String>, Vec<T>), Fault> {
+        take_id: impl Fn(&mut T) -> Option<Id>,
+    ) -> Result<(QueueName, Vec<Id>, Vec<T>), Fault> {
         let Input { queue_url, entries } = self.input()?;
         let (queue, mut entries) = (self.queue(queue_url.as_deref())?, entries.unwrap_or_default());
-        let ids = entries.iter_mut().map(take_id).collect::<Option<Vec<_>>>().ok_or(Refusal::Missing("Id"))?;
+        let mut ids = Vec::with_capacity(entries.len());
+        for entry in &mut entries {
+            ids.push(take_id(entry).ok_or(Refusal::Missing("Id"))?);
+        }
         batch::check_ids(operation, &ids)?;
         Ok((queue, ids, entries))
     }
 
     pub(super) fn reply_to_batch<T: Serialize>(
         &self,
-        ids: Vec<String>,
+        ids: Vec<Id>,
         entries: impl IntoIterator<Item = Entry<T>>,
     ) -> Result<Reply, Fault> {
         let mut outcomes = Outcomes { successful: Vec::with_capacity(ids.len()), failed: Vec::new() };

@@ -11,7 +11,7 @@ use queue::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Hex, Sqs};
+use super::{Hex, Sqs, batch::Id};
 use crate::protocol::{Fault, Reply};
 
 const MAX_NAMES: usize = 1000;
@@ -57,7 +57,7 @@ struct Message {
 #[serde(rename_all = "PascalCase")]
 struct Handling {
     queue_url: Option<String>,
-    id: Option<String>,
+    id: Option<Id>,
     receipt_handle: String,
     visibility_timeout: Option<i64>,
 }
@@ -66,12 +66,6 @@ impl Handling {
     fn change(&self) -> Entry<(&str, Duration)> {
         let secs = self.visibility_timeout.ok_or(Refusal::Missing("VisibilityTimeout"))?;
         Ok((&self.receipt_handle, VisibilityTimeout::parameter("VisibilityTimeout", secs)?.duration()))
-    }
-}
-
-impl AsRef<str> for Handling {
-    fn as_ref(&self) -> &str {
-        &self.receipt_handle
     }
 }
 
@@ -133,13 +127,14 @@ impl Sqs<'_> {
     pub(super) async fn delete_message(&self) -> Result<Reply, Fault> {
         let input: Handling = self.input()?;
         let queue = self.queue(input.queue_url.as_deref())?;
-        self.broker().delete(&self.call.caller, &queue, &[input]).await?.remove(0)?;
+        self.broker().delete(&self.call.caller, &queue, vec![input.receipt_handle]).await?.remove(0)?;
         self.done()
     }
 
     pub(super) async fn delete_message_batch(&self) -> Result<Reply, Fault> {
         let (queue, ids, entries) = self.batch_input("DeleteMessageBatch", |entry: &mut Handling| entry.id.take())?;
-        self.reply_to_batch(ids, self.broker().delete(&self.call.caller, &queue, &entries).await?)
+        let handles = entries.into_iter().map(|entry| entry.receipt_handle).collect();
+        self.reply_to_batch(ids, self.broker().delete(&self.call.caller, &queue, handles).await?)
     }
 
     /// A consumer's own word on why it gives a message back. AWS ignores the header.

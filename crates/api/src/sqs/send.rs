@@ -6,7 +6,7 @@ use queue::{Accepted, Draft, RawAttribute, Refusal};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use uuid::Uuid;
 
-use super::{Hex, Sqs};
+use super::{Hex, Sqs, batch::Id};
 use crate::protocol::{Fault, Reply};
 
 pub const TRACE: HeaderName = HeaderName::from_static("x-amzn-trace-id");
@@ -16,7 +16,7 @@ pub const TRACE: HeaderName = HeaderName::from_static("x-amzn-trace-id");
 #[serde(rename_all = "PascalCase")]
 struct Sending {
     queue_url: Option<String>,
-    id: Option<String>,
+    id: Option<Id>,
     message_body: Text,
     delay_seconds: Option<i64>,
     message_attributes: Option<BTreeMap<String, AttributeValue>>,

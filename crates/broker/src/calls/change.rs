@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use queue::{
-    Attributes, Order, Permission, QueueName, Receipt,
+    Attributes, Order, Permission, QueueName,
     history::{Ending, Failure},
 };
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,6 @@ pub(crate) enum Change {
     StartTask(Uuid, Order),
     /// Why the deliveries with these handles failed.
     Explain(Vec<(String, Failure)>),
-    GiveBack(Vec<Receipt>),
 }
 
 impl Step for Change {
@@ -48,7 +47,6 @@ impl Step for Change {
                 Self::Explain(failures) => {
                     failures.into_iter().for_each(|(handle, why)| queue.explain(cx, &handle, why))
                 }
-                Self::GiveBack(receipts) => receipts.into_iter().for_each(|receipt| queue.give_back(cx, receipt)),
             }
             Ok(())
         });

@@ -23,6 +23,7 @@ pub(crate) struct SendOne {
 impl Step for SendOne {
     type Subject = QueueName;
     type Output = Accepted;
+    const IS_BULKY: bool = true;
 
     async fn run(self, shard: &Shard, name: &QueueName) -> Result<Self::Output> {
         let checked = self.draft.check(&self.sender);
@@ -39,6 +40,7 @@ pub(crate) struct SendBatch {
 impl Step for SendBatch {
     type Subject = QueueName;
     type Output = Vec<Entry<Accepted>>;
+    const IS_BULKY: bool = true;
 
     async fn run(self, shard: &Shard, name: &QueueName) -> Result<Self::Output> {
         let batch = Draft::check_all(self.drafts, &self.sender);
@@ -55,6 +57,7 @@ pub(crate) struct Dismiss {
 impl Step for Dismiss {
     type Subject = QueueName;
     type Output = Vec<Entry<()>>;
+    const IS_BULKY: bool = true;
 
     async fn run(self, shard: &Shard, name: &QueueName) -> Result<Self::Output> {
         shard
@@ -101,13 +104,8 @@ impl Broker {
         self.on_queue(caller, "sqs:SendMessage", name, SendBatch { drafts, sender: caller.user_id().into() }).await
     }
 
-    pub async fn delete(
-        &self,
-        caller: &Caller,
-        name: &QueueName,
-        handles: &[impl AsRef<str>],
-    ) -> Result<Vec<Entry<()>>> {
-        self.dismiss(caller, name, handles, &Ending::Deleted { by: Some(caller.name()) }).await
+    pub async fn delete(&self, caller: &Caller, name: &QueueName, handles: Vec<String>) -> Result<Vec<Entry<()>>> {
+        self.dismiss(caller, name, handles, Ending::Deleted { by: Some(caller.name()) }).await
     }
 
     /// Deletes, for a reason that the messages' stories should tell.
@@ -115,11 +113,10 @@ impl Broker {
         &self,
         caller: &Caller,
         name: &QueueName,
-        handles: &[impl AsRef<str>],
-        ending: &Ending,
+        handles: Vec<String>,
+        ending: Ending,
     ) -> Result<Vec<Entry<()>>> {
-        let handles = handles.iter().map(|handle| handle.as_ref().into()).collect();
-        self.on_queue(caller, "sqs:DeleteMessage", name, Dismiss { handles, ending: ending.clone() }).await
+        self.on_queue(caller, "sqs:DeleteMessage", name, Dismiss { handles, ending }).await
     }
 
     /// An entry that is already refused stays so. With a `reason`, each change marks a failed attempt.

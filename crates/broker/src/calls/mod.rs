@@ -29,7 +29,7 @@ pub(crate) use self::{
     overview::{GroupFailures, Summarize},
     peek::Peek,
     queues::{Create, Delete, Describe, TakesDeadLetters},
-    receive::{AwaitBatches, Poll},
+    receive::{AwaitBatches, GiveBack, Poll},
     redrive::Select,
     tasks::CancelTask,
     trace::Locate,

@@ -11,7 +11,6 @@ use store::StoreError;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::Change;
 use crate::{
     Broker, Error, Result,
     router::{Router, Step},
@@ -114,6 +113,18 @@ impl Step for AwaitBatches {
                 (_, woken) => woken.await,
             }
         }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct GiveBack(Vec<Receipt>);
+
+impl Step for GiveBack {
+    type Subject = QueueName;
+    type Output = ();
+
+    async fn run(self, shard: &Shard, _: &QueueName) -> Result<()> {
+        Ok(shard.give_back(&self.0)?)
     }
 }
 
@@ -227,9 +238,9 @@ impl Broker {
 fn give_back<'a>(router: &Router, name: &QueueName, messages: impl IntoIterator<Item = &'a Received>) {
     let receipts: Vec<Receipt> = messages.into_iter().map(|it| it.taken.receipt).collect();
     if let Some(shard) = router.local(name) {
-        shard.give_back(&receipts);
+        let _ = shard.give_back(&receipts);
     } else if !receipts.is_empty() {
         let (own, name) = (router.clone(), name.clone());
-        router.errands.spawn(async move { own.take(&name, Change::GiveBack(receipts)).await });
+        router.errands.spawn(async move { own.take(&name, GiveBack(receipts)).await });
     }
 }

@@ -18,6 +18,9 @@ pub trait Step: Named + Clone + Serialize + DeserializeOwned + Send + Sync + 'st
     type Subject: Subject;
     type Output: Serialize + DeserializeOwned + Send;
 
+    /// Too dear to copy for a second try. If its shard leaves this node just as it runs, its caller has to repeat it.
+    const IS_BULKY: bool = false;
+
     /// Fails with [`StoreError::Elsewhere`] only if it has changed nothing.
     fn run(self, shard: &Shard, subject: &Self::Subject) -> impl Future<Output = Result<Self::Output>> + Send;
 
@@ -93,9 +96,10 @@ impl Router {
     }
 
     pub async fn take<S: Step>(&self, subject: &S::Subject, step: S) -> Result<S::Output> {
-        match &self.node.cluster {
-            None => step.run(self.shard(subject), subject).await,
-            Some(_) => Box::pin(self.take_anywhere(subject, step)).await,
+        if self.node.cluster.is_none() || S::IS_BULKY && self.local(subject).is_some() {
+            step.run(self.shard(subject), subject).await
+        } else {
+            Box::pin(self.take_anywhere(subject, step)).await
         }
     }
 

@@ -56,6 +56,7 @@ steps! {
     "describe" => calls::Describe,
     "dismiss" => calls::Dismiss,
     "gauge" => calls::Gauge,
+    "give-back" => calls::GiveBack,
     "group-failures" => calls::GroupFailures,
     "hide" => calls::Hide,
     "inherit" => shard::Inherit,

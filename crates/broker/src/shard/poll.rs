@@ -58,7 +58,7 @@ struct Unseen<'a> {
 
 impl Drop for Unseen<'_> {
     fn drop(&mut self) {
-        self.shard.give_back(&self.receipts);
+        let _ = self.shard.give_back(&self.receipts);
     }
 }
 
@@ -152,13 +152,15 @@ impl Shard {
         }
     }
 
-    pub fn give_back(&self, receipts: &[Receipt]) {
-        if !receipts.is_empty() {
-            let _ = self.decide_unasked(|ledger, now| {
-                for &receipt in receipts {
-                    ledger.on_id(receipt.position.queue, now, |queue, cx| queue.give_back(cx, receipt));
-                }
-            });
+    pub fn give_back(&self, receipts: &[Receipt]) -> Result<(), StoreError> {
+        if receipts.is_empty() {
+            return Ok(());
         }
+        let give_back = self.decide_unasked(|ledger, now| {
+            for &receipt in receipts {
+                ledger.on_id(receipt.position.queue, now, |queue, cx| queue.give_back(cx, receipt));
+            }
+        });
+        give_back.map(drop)
     }
 }

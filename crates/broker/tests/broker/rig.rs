@@ -78,8 +78,8 @@ impl Rig {
     }
 
     pub async fn delete(&self, queue: &str, received: &[Received]) {
-        let handles = Vec::from_iter(received.iter().map(|received| &received.handle));
-        self.broker.delete(&self.me, &name(queue), &handles).await.unwrap().into_iter().for_each(Result::unwrap);
+        let handles = Vec::from_iter(received.iter().map(|received| received.handle.clone()));
+        self.broker.delete(&self.me, &name(queue), handles).await.unwrap().into_iter().for_each(Result::unwrap);
     }
 
     pub async fn counts(&self, queue: &str) -> Counts {

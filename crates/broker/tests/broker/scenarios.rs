@@ -92,7 +92,7 @@ async fn a_handle_expires_twelve_hours_after_its_receive() {
     rig.send("q", Draft::text("a")).await;
     let handle = rig.receive("q", 1).await.remove(0).handle;
     sleep(secs(43_201)).await;
-    let outcomes = rig.broker.delete(&rig.me, &name("q"), &[&handle]).await.unwrap();
+    let outcomes = rig.broker.delete(&rig.me, &name("q"), vec![handle.clone()]).await.unwrap();
     assert_eq!(outcomes, [Err(Refusal::ExpiredHandle(handle))]);
 }
 

@@ -176,6 +176,10 @@ impl Cluster {
         self.validity.holds() && self.state.lock().me.stage == Stage::Serving
     }
 
+    pub(crate) fn is_current(&self) -> bool {
+        self.validity.holds()
+    }
+
     pub(crate) async fn until_current(&self) -> Result<(), StoreError> {
         let mut patience = Patience::default();
         while !self.validity.holds() {

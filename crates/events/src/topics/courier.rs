@@ -88,11 +88,11 @@ impl Events {
         for (received, wait) in round.iter().zip(waits) {
             match wait {
                 Some(wait) => later.push(Ok((received.handle.as_str(), wait))),
-                None => done.push(&received.handle),
+                None => done.push(received.handle.clone()),
             }
         }
         let (deleted, hidden) = tokio::join!(
-            self.broker.delete(caller, &inbox, &done),
+            self.broker.delete(caller, &inbox, done),
             self.broker.change_visibility(caller, &inbox, later, None)
         );
         deleted.and(hidden).map(drop)

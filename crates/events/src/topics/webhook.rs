@@ -82,7 +82,8 @@ pub async fn post(url: &str, headers: Vec<(&'static str, String)>, body: String)
     let exchange = async {
         let addresses = Vec::from_iter(lookup_host(dial::host_and_port(&url)).await?);
         addresses.iter().try_for_each(|address| check(address.ip())).map_err(Miss::Final)?;
-        let mut sender = dial::start(TcpStream::connect(&addresses[..]).await?, &url).await?;
+        let stream = dial::secure(TcpStream::connect(&addresses[..]).await?, &url).await?;
+        let mut sender = dial::start_http(stream).await?;
         Ok::<_, Miss>(sender.send_request(request).await.map_err(std::io::Error::other)?.status())
     };
     let silent = |_| Miss::Passing(format!("no answer within {} s", TIMEOUT.as_secs()));

@@ -136,7 +136,7 @@ impl Functions {
         };
         // Otherwise the call comes back by itself.
         if done.is_ok() {
-            let _ = insist(|| self.broker.delete(&caller, &inbox, std::slice::from_ref(&handle))).await;
+            let _ = insist(|| self.broker.delete(&caller, &inbox, vec![handle.clone()])).await;
         }
     }
 

@@ -83,8 +83,8 @@ impl Settlement<'_> {
         if handles.is_empty() {
             return Ok(());
         }
-        let ending = ending();
-        let outcomes = insist(|| self.broker().dismiss(&self.plan.role, self.queue(), handles, &ending)).await?;
+        let (ending, handles) = (ending(), || handles.iter().map(|handle| handle.as_ref().into()).collect());
+        let outcomes = insist(|| self.broker().dismiss(&self.plan.role, self.queue(), handles(), ending.clone())).await?;
         Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
     }
 

@@ -202,3 +202,18 @@ impl ToSql for Binary {
     accepts!(BYTEA);
     to_sql_checked!();
 }
+
+/// A `bytea[]` that is copied once, since it makes room for all of itself first.
+#[derive(Debug)]
+pub struct Binaries(pub Vec<Binary>);
+
+impl ToSql for Binaries {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+        const SPARE_BYTES: usize = 4096;
+        out.reserve(SPARE_BYTES + self.0.iter().map(|it| size_of::<i32>() + it.0.len()).sum::<usize>());
+        self.0.to_sql(kind, out)
+    }
+
+    accepts!(BYTEA_ARRAY);
+    to_sql_checked!();
+}

@@ -21,13 +21,13 @@ create table yukue.shards (
   sequence int8 not null
 ) with (fillfactor = 10);
 
--- A uuid is a 128-bit number that sorts as one.
+-- A uuid is a 128-bit number that sorts as one. A record is soon replaced, so one that fits a page is not compressed.
 create table yukue.records (
   shard int4,
   key uuid,
   value bytea not null,
   primary key (shard, key)
-) with (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
+) with (fillfactor = 70, toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
 
 create table yukue.packs (
   shard int4,
@@ -48,7 +48,7 @@ begin
   update yukue.shards set sequence = sequence + 1 where shard = _shard and epoch = _epoch and sequence = _sequence;
   if not found then raise sqlstate 'YK001'; end if;
 
-  insert into yukue.records select _shard, * from unnest(_keys, _values)
+  insert into yukue.records select _shard, unnest(_keys), unnest(_values)
     on conflict (shard, key) do update set value = excluded.value;
   -- One at a time: with `= any`, a plan that was made for an empty table reads the whole shard.
   for n in 1 .. cardinality(_gone_keys) loop
@@ -57,7 +57,7 @@ begin
   for n in 1 .. cardinality(_cleared_from) loop
     delete from yukue.records where shard = _shard and key >= _cleared_from[n] and key < _cleared_to[n];
   end loop;
-  insert into yukue.packs select _shard, * from unnest(_packs, _parts, _bytes);
+  insert into yukue.packs select _shard, unnest(_packs), unnest(_parts), unnest(_bytes);
   for n in 1 .. cardinality(_gone_packs) loop
     delete from yukue.packs where shard = _shard and pack = _gone_packs[n];
   end loop;

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::database::{Binary, Database, Lane};
+use super::database::{Binaries, Binary, Database, Lane};
 use crate::{Batch, Key, Lease, PackId, Result, ShardId};
 
 /// Fills a page. PostgreSQL would cut anything larger into four times as many rows.
@@ -71,6 +71,7 @@ impl Lease for Held {
             "select yukue.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
             self.sequence.fetch_add(1, Relaxed),
         );
+        let (values, contents) = (Binaries(values), Binaries(contents));
         let parameters = parameters![
             self.shard, self.epoch, sequence, keys, values, gone_keys, from, to, packs, parts, contents, gone_packs
         ];
