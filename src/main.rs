@@ -11,7 +11,7 @@ use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use commands::{bench, console, deploy, doctor, env, logs, peek, queues, redrive, send, serve, trace};
+use commands::{bench, clock, console, deploy, doctor, env, logs, peek, queues, redrive, send, serve, trace};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,6 +44,9 @@ enum Command {
     Doctor(doctor::Options),
     /// Print what a function has logged.
     Logs(logs::Options),
+    /// Move a --dev server's time.
+    #[command(subcommand)]
+    Clock(clock::Command),
     /// Measure an SQS endpoint, and check that it loses nothing.
     Bench(bench::Options),
     /// Print a shell's completion script.
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Redrive(options) => as_client(redrive::run(options)),
         Command::Doctor(options) => as_client(doctor::run(options)),
         Command::Logs(options) => as_client(logs::run(options)),
+        Command::Clock(command) => as_client(clock::run(command)),
         Command::Bench(options) => as_client(bench::run(options)),
         Command::Completions { shell } => complete(shell),
         Command::Launch => sandbox::launcher::run().map_err(Into::into),

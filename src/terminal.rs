@@ -8,7 +8,6 @@ use std::{
 
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use queue::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -79,8 +78,4 @@ pub fn progress(doing: &'static str, total: Option<usize>) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(200));
     bar
-}
-
-pub fn now() -> Timestamp {
-    Timestamp(jiff::Timestamp::now().as_millisecond() as u64)
 }

@@ -2,12 +2,15 @@
 
 mod endpoint;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use access::Credentials;
 use anyhow::{Context, Result, anyhow};
-use api::own::{Input, PREFIX};
+use api::own::{Input, PREFIX, TIME};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::{Method, Response, StatusCode, Uri};
+use queue::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use service::dial::{self, Sender};
@@ -26,6 +29,8 @@ pub struct Client {
     region: Option<String>,
     #[arg(skip)]
     connection: Mutex<Option<Sender>>,
+    #[arg(skip)]
+    server_time_ms: AtomicU64,
 }
 
 /// An error that the server answered with.
@@ -77,7 +82,13 @@ impl Client {
 
     /// For calls beside one that takes long.
     pub fn twin(&self) -> Self {
-        Self { endpoint_url: self.endpoint_url.clone(), region: self.region.clone(), connection: Mutex::default() }
+        let (connection, server_time_ms) = Default::default();
+        Self { endpoint_url: self.endpoint_url.clone(), region: self.region.clone(), connection, server_time_ms }
+    }
+
+    /// As the server's clock stood at its last answer. It may have been moved.
+    pub fn now(&self) -> Timestamp {
+        Timestamp(self.server_time_ms.load(Relaxed))
     }
 
     /// A call in AWS's JSON protocol.
@@ -106,6 +117,8 @@ impl Client {
         let (head, body) = sender.send_request(request).await.with_context(|| endpoint.broke_off())?.into_parts();
         let body = body.collect().await.with_context(|| endpoint.broke_off())?.to_bytes();
         *kept = Some(sender);
+        let time = head.headers.get(TIME).and_then(|time| time.to_str().ok()?.parse().ok());
+        self.server_time_ms.fetch_max(time.unwrap_or(0), Relaxed);
         Ok(Response::from_parts(head, body))
     }
 

@@ -1,4 +1,5 @@
 pub mod bench;
+pub mod clock;
 pub mod console;
 pub mod deploy;
 pub mod doctor;

@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use api::own::Input;
 use broker::{Failures, Filter, PeekPage, Peeked};
 use queue::{
-    Seq, Status, brief,
+    Seq, Status, Timestamp, brief,
     history::{CauseId, counted, grouped},
 };
 use uuid::Uuid;
 
 use crate::{
     client::Client,
-    terminal::{cell, now, progress, say, say_json, table},
+    terminal::{cell, progress, say, say_json, table},
 };
 
 #[derive(clap::Args)]
@@ -87,7 +87,7 @@ pub async fn run(options: Options) -> Result<()> {
     }
     let (limit, mut rows) = (if all { usize::MAX } else { limit as usize }, Vec::new());
     let keep = |message: Peeked| {
-        rows.extend((!json).then(|| row(&message)));
+        rows.extend((!json).then(|| row(&message, client.now())));
         if json { say_json(&message) } else { Ok(()) }
     };
     let next = each(&client, input, limit, !json, keep).await?;
@@ -139,7 +139,7 @@ async fn write_file(client: &Client, input: Input, path: &Path) -> Result<()> {
 
 pub const HEADING: &str = "ID\tSTATE\tRECEIVES\tAGE\tBODY";
 
-pub fn row(message: &Peeked) -> String {
+pub fn row(message: &Peeked, now: Timestamp) -> String {
     let state = match message.status {
         Status::Visible => "visible",
         Status::InFlight => "in flight",
@@ -149,7 +149,7 @@ pub fn row(message: &Peeked) -> String {
         "{}\t{state}\t{}\t{}\t{}",
         message.id,
         message.receive_count,
-        brief(now().since(message.sent_at)),
+        brief(now.since(message.sent_at)),
         cell(&message.body, 70)
     )
 }

@@ -4,7 +4,7 @@ use queue::{brief, history::grouped};
 
 use crate::{
     client::Client,
-    terminal::{RED, now, say, say_json, styled, table},
+    terminal::{RED, say, say_json, styled, table},
 };
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub async fn run(Options { prefix, json, client }: Options) -> Result<()> {
         let [visible, in_flight, delayed] =
             [figures.counts.visible, figures.counts.in_flight, figures.counts.delayed].map(|n| grouped(n as u64));
         let visible = if sources.is_empty() || visible == "0" { visible } else { styled(RED, visible) };
-        let oldest = figures.oldest_at.map_or("-".into(), |at| brief(now().since(at)));
+        let oldest = figures.oldest_at.map_or("-".into(), |at| brief(client.now().since(at)));
         let dead = settings
             .redrive
             .as_ref()

@@ -75,7 +75,7 @@ pub async fn run(options: Options) -> Result<()> {
         Some(_) => {}
         None if plan.messages == 0 => say("No visible message matches.")?,
         None => {
-            table(HEADING, plan.samples.iter().map(row))?;
+            table(HEADING, plan.samples.iter().map(|message| row(message, client.now())))?;
             say(format!("\nWould redrive {}. Nothing has moved.", counted(plan.messages, "message")))?;
         }
     }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::{
     client::Client,
-    terminal::{BOLD, DIM, RED, YELLOW, cell, now, printable, say, say_json, styled},
+    terminal::{BOLD, DIM, RED, YELLOW, cell, printable, say, say_json, styled},
 };
 
 /// As wide as a time.
@@ -67,7 +67,7 @@ pub async fn run(Options { message_id: id, full, json, client }: Options) -> Res
         event.failure().map_or(Ok(()), |failure| print_failure(failure, full || Some(n) == last_failure))?;
     }
     let at = if let Whereabouts::Gone { at, .. } = trace.now { at } else { None };
-    step(at, styled(BOLD, printable(&trace.now.describe(now()))))?;
+    step(at, styled(BOLD, printable(&trace.now.describe(client.now()))))?;
     if trace.only_failed_with_its_batch {
         say(styled(YELLOW, "\nIt has only ever failed along with a whole batch, and may be fine."))?;
     }

@@ -280,6 +280,8 @@ def own_operations(scene):
         "stack-code": ({}, "cloudformation:CreateChangeSet"),
         "stack-deploy": (deploying, "cloudformation:ExecuteChangeSet"),
         "stack-progress": (deploying, "cloudformation:DescribeStackEvents"),
+        "advance-clock": ({"by": "1s"}, "yukue:AdvanceClock"),
+        "reset": ({}, "yukue:Reset"),
         "console": ({}, None),
     }
 

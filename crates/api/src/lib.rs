@@ -24,6 +24,7 @@ use ::iam::Iam;
 use access::Access;
 use broker::Broker;
 use cluster::Node;
+use dev::Dev;
 use events::Events;
 use functions::Functions;
 use hyper::{Request, body::Incoming};
@@ -31,6 +32,7 @@ use monitor::Monitor;
 use parking_lot::RwLock;
 use payloads::Payloads;
 use stacks::Stacks;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use door::{Budget, CONSOLE_PREFIX, Entrance, Peer, PublicUrl, Requests, Tls, is_cross_site, read_body};
 pub use protocol::{Fault, Reply, respond};
@@ -47,6 +49,9 @@ pub struct Door {
     pub public_url: Option<PublicUrl>,
     /// For requests that name none.
     pub region: String,
+    pub connections: TaskTracker,
+    /// Asks whoever runs the server to stop it and start it again.
+    pub restart: CancellationToken,
     /// While this node is the lead. Otherwise their requests are relayed.
     pub services: RwLock<Option<Arc<Api>>>,
 }
@@ -63,6 +68,7 @@ pub struct Api {
     pub monitor: Arc<Monitor>,
     pub payloads: Arc<Payloads>,
     pub stacks: Arc<Stacks>,
+    pub dev: Arc<Dev>,
     pub console: Box<dyn Pages>,
 }
 

@@ -16,6 +16,8 @@ use crate::{
 };
 
 pub const PREFIX: &str = "/_yukue/";
+/// In each reply: the server's time, in milliseconds since 1970.
+pub const TIME: &str = "x-yukue-time";
 const DEFAULT_PAGE: usize = 20;
 
 /// The members of all operations. Each takes those that it needs.
@@ -31,6 +33,8 @@ pub struct Input {
     pub limit: Option<usize>,
     pub redrive: Redrive,
     pub deployment: Deployment,
+    /// How far to move the clock.
+    pub by: String,
 }
 
 pub async fn answer(call: &Call<'_>) -> Result<Reply, Fault> {
@@ -63,6 +67,12 @@ pub async fn answer(call: &Call<'_>) -> Result<Reply, Fault> {
             "stack-plan" => json!(api.stacks.preview(caller, call.region, &input.deployment).await?),
             "stack-deploy" => json!(api.stacks.deploy(caller.clone(), call.region, input.deployment).await?),
             "stack-progress" => json!(api.stacks.progress(caller, &Name::new(call.region, &input.deployment.stack))?),
+            "advance-clock" => json!(api.dev.advance(caller, &input.by).await?),
+            "reset" => {
+                api.dev.condemn(caller).await?;
+                api.begin_restart().await;
+                json!({})
+            }
             "console" => {
                 let pass = api.access.issue_pass(caller, Pass::Link).map(|pass| format!("_console/enter?pass={pass}"));
                 json!(format!("{}/{}", call.base_url(), pass.unwrap_or_default()))
@@ -74,7 +84,9 @@ pub async fn answer(call: &Call<'_>) -> Result<Reply, Fault> {
         "QueueDoesNotExist" => Fault { message: no_such_queue(&input.queue, call.region), ..fault },
         _ => fault,
     })?;
-    Ok(Protocol::RestJson.reply(operation, Some(&output), 0, call.id))
+    let mut reply = Protocol::RestJson.reply(operation, Some(&output), 0, call.id);
+    reply.headers_mut().insert(TIME, api.node.clock.now().0.into());
+    Ok(reply)
 }
 
 pub fn no_such_queue(name: &str, region: &str) -> String {

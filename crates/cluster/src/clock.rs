@@ -1,10 +1,15 @@
 use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::SystemTime,
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
 };
 
+use parking_lot::Mutex;
 use queue::Timestamp;
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
 /// The one clock. It follows the wall clock forward, and when that is set back it keeps ticking from where it was.
 pub struct Clock {
@@ -12,21 +17,45 @@ pub struct Clock {
     /// The time at `started`. Only ever raised.
     base_ms: AtomicU64,
     follows_wall: bool,
+    /// How far it has been moved ahead of the wall clock.
+    offset_ms: AtomicU64,
+    /// Only if it can be moved.
+    movable: Option<Arc<Movable>>,
 }
+
+#[derive(Default)]
+struct Movable {
+    moved: Notify,
+    /// How many holds there have been, and those that are left, each with the time from which it counts.
+    holds: Mutex<(u64, HashMap<u64, Timestamp>)>,
+}
+
+/// Work that should be over before the clock is moved on.
+pub struct Hold(Option<(Arc<Movable>, u64)>);
 
 impl Clock {
     pub fn system() -> Self {
         Self { follows_wall: true, ..Self::starting_at(Timestamp(0)) }
     }
 
+    pub fn movable(offset: Duration) -> Self {
+        Self { offset_ms: (offset.as_millis() as u64).into(), movable: Some(Arc::default()), ..Self::system() }
+    }
+
     /// A clock that moves with tokio's time alone, which a test can pause.
     pub fn starting_at(start: Timestamp) -> Self {
-        Self { started: Instant::now(), base_ms: start.0.into(), follows_wall: false }
+        Self {
+            started: Instant::now(),
+            base_ms: start.0.into(),
+            follows_wall: false,
+            offset_ms: 0.into(),
+            movable: None,
+        }
     }
 
     pub fn now(&self) -> Timestamp {
         let wall = self.follows_wall.then(|| SystemTime::UNIX_EPOCH.elapsed().ok()).flatten();
-        self.observe(Timestamp(wall.unwrap_or_default().as_millis() as u64))
+        self.observe(Timestamp(wall.unwrap_or_default().as_millis() as u64 + self.offset_ms.load(Relaxed)))
     }
 
     /// Makes sure that the time is at least `seen`, and returns it.
@@ -42,8 +71,60 @@ impl Clock {
     /// With no deadline, sleeps for ever.
     pub async fn sleep_until(&self, deadline: Option<Timestamp>) {
         let Some(deadline) = deadline else { return std::future::pending().await };
-        while self.now() < deadline {
-            tokio::time::sleep(deadline.since(self.now())).await;
+        loop {
+            let (moved, left) = (self.movable.as_ref().map(|it| it.moved.notified()), deadline.since(self.now()));
+            match moved {
+                _ if left.is_zero() => return,
+                Some(moved) => drop(tokio::time::timeout(left, moved).await),
+                None => tokio::time::sleep(left).await,
+            }
         }
+    }
+
+    /// `None` if it can't be moved.
+    pub fn offset(&self) -> Option<Duration> {
+        self.movable.as_ref().map(|_| Duration::from_millis(self.offset_ms.load(Relaxed)))
+    }
+
+    pub fn advance(&self, by: Duration) {
+        let then = self.now() + by;
+        self.offset_ms.fetch_add(by.as_millis() as u64, Relaxed);
+        self.observe(then);
+        self.movable.iter().for_each(|movable| movable.moved.notify_waiters());
+    }
+
+    pub fn hold(&self) -> Hold {
+        Hold(self.movable.clone().map(|movable| {
+            let number = {
+                let (count, holds) = &mut *movable.holds.lock();
+                *count += 1;
+                holds.insert(*count, Timestamp(0));
+                *count
+            };
+            (movable, number)
+        }))
+    }
+
+    /// How many holds there have ever been, and the times from which the present ones count.
+    pub fn holds(&self) -> (u64, Vec<Timestamp>) {
+        let holds = self.movable.as_ref().map(|movable| movable.holds.lock());
+        holds.map(|holds| (holds.0, holds.1.values().copied().collect())).unwrap_or_default()
+    }
+}
+
+impl Hold {
+    /// Lets the clock be moved as far as `deadline` while `waiting` runs.
+    pub async fn rest_until<T>(&self, deadline: Timestamp, waiting: impl Future<Output = T>) -> T {
+        let count_from = |time| self.0.iter().for_each(|(movable, n)| _ = movable.holds.lock().1.insert(*n, time));
+        count_from(deadline);
+        let outcome = waiting.await;
+        count_from(Timestamp(0));
+        outcome
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|(movable, number)| _ = movable.holds.lock().1.remove(number));
     }
 }

@@ -16,14 +16,14 @@ mod term;
 
 use std::sync::Arc;
 
-use queue::{Account, Keys, QueueName};
+use queue::{Account, Keys, QueueName, Simulation};
 use serde::{Deserialize, Serialize};
 use store::{Duty, ShardId, Store, StoreError};
 use uuid::Uuid;
 
-pub use clock::Clock;
+pub use clock::{Clock, Hold};
 use definitions::Definitions;
-pub use definitions::once;
+pub use definitions::{decode, encode, once};
 pub use membership::{Cluster, Holder, Member, Overview, Patience, Profile, Seat};
 pub use table::Table;
 pub use term::{LEAD, Term};
@@ -38,6 +38,8 @@ pub struct Node {
     pub session_secret: [u8; 32],
     /// `None` if the node is alone.
     pub cluster: Option<Arc<Cluster>>,
+    /// Only under `--dev`.
+    pub simulation: Option<Simulation>,
     definitions: Arc<Definitions>,
     term: Arc<Term>,
 }
@@ -74,7 +76,21 @@ impl Node {
         }
         let Secrets { queues, sessions: session_secret } = once(&*store, "store", fresh).await?;
         let (term, keys, definitions) = (Term::endless(store.clone()), Keys::new(queues), Arc::default());
-        Ok(Self { store, clock: clock.into(), account, keys, session_secret, cluster: None, definitions, term })
+        Ok(Self {
+            store,
+            clock: clock.into(),
+            account,
+            keys,
+            session_secret,
+            cluster: None,
+            simulation: None,
+            definitions,
+            term,
+        })
+    }
+
+    pub fn simulating(&self, simulation: Option<Simulation>) -> Arc<Self> {
+        Self { simulation, ..self.clone() }.into()
     }
 
     /// Waits until the duty is this node's. Whoever gets a term must [`finish`](Self::finish) it.

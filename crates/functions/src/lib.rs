@@ -20,6 +20,7 @@ mod process;
 mod unzip;
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock, Weak},
     time::Duration,
@@ -28,8 +29,10 @@ use std::{
 use access::Access;
 use broker::Broker;
 use cluster::{Node, Table};
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use uuid::Uuid;
 
 pub use calls::{Invocation, NewCode, NewFunction, PAYLOAD_BYTES, Publication, Resource, Topics, lacks_permission};
 use code::CodeStore;
@@ -64,6 +67,8 @@ pub struct Functions {
     host: Arc<Host>,
     runners: Runners,
     topics: OnceLock<Weak<dyn Topics>>,
+    /// The ids of their messages.
+    running_calls: Mutex<HashSet<Uuid>>,
     stopping: CancellationToken,
     abandoned: CancellationToken,
     /// The consumers, and the invocations that they have started.
@@ -94,6 +99,7 @@ impl Functions {
             host,
             runners,
             topics: OnceLock::new(),
+            running_calls: Mutex::default(),
             stopping,
             abandoned: CancellationToken::new(),
             work,
@@ -125,6 +131,10 @@ impl Functions {
     /// What the runtime's interpreter says against a file of source code, without running it.
     pub async fn syntax_error(&self, runtime: &definitions::Runtime, file: &Path) -> Option<String> {
         self.host.interpreter(runtime).await.ok()??.syntax_error(runtime, file).await
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.functions.count() == 0
     }
 
     pub fn logs(&self) -> &Arc<Logs> {

@@ -4,15 +4,17 @@
 //! - `history`: a sample every ten seconds, thinned with age.
 //! - `metrics`: CloudWatch's operations on that history.
 //! - `alarms`: evaluated after each sample.
+//! - `lapse`: sampling while the clock is being moved.
 //! - `exposition`: the meters as Prometheus reads them.
 
 pub mod alarms;
 mod exposition;
 mod history;
+mod lapse;
 pub mod metrics;
 mod sources;
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use access::Access;
 use broker::Broker;
@@ -24,6 +26,7 @@ use service::Result;
 
 pub use exposition::RequestCount;
 use history::History;
+pub use lapse::Lapse;
 
 pub const SAMPLE_SECS: u64 = 10;
 
@@ -37,6 +40,8 @@ pub struct Monitor {
     alarms: Table<alarms::Record>,
     /// Held while alarms' actions are delivered, so that they go once and in order.
     announcing: tokio::sync::Mutex<()>,
+    /// The end of the last sample's ten seconds. Held by whoever samples.
+    sampled_until: tokio::sync::Mutex<u64>,
 }
 
 impl Monitor {
@@ -48,8 +53,9 @@ impl Monitor {
         events: Arc<Events>,
     ) -> Result<Arc<Self>> {
         let (history, alarms) = (History::new(node.clone()), Table::open(&node, "alarms")?);
+        let (announcing, sampled_until) = Default::default();
         let monitor =
-            Arc::new(Self { node, access, broker, functions, events, history, alarms, announcing: Default::default() });
+            Arc::new(Self { node, access, broker, functions, events, history, alarms, announcing, sampled_until });
         monitor.node.spawn(monitor.clone().keep_sampling());
         monitor.node.spawn({
             let monitor = monitor.clone();
@@ -62,10 +68,19 @@ impl Monitor {
         loop {
             self.announce().await;
             self.node.clock.sleep_until(Some(Timestamp((self.slot() + SAMPLE_SECS) * 1000))).await;
-            let end = self.slot();
-            self.sample(end - SAMPLE_SECS).await;
-            self.evaluate(end).await;
+            let mut until = self.sampled_until.lock().await;
+            if let Some(times) = self.sample_once(&mut until).await {
+                self.evaluate(times, |_| true).await;
+            }
         }
+    }
+
+    /// Samples the ten seconds that have just ended, unless that is done. Returns the time since the sample before.
+    async fn sample_once(&self, until: &mut u64) -> Option<Range<u64>> {
+        let end = Some(self.slot()).filter(|end| end > until)?;
+        self.sample(end - SAMPLE_SECS).await;
+        let before = std::mem::replace(until, end);
+        Some(if before == 0 { end - SAMPLE_SECS } else { before }..end)
     }
 
     /// Keeps what has happened since the last sample.

@@ -40,7 +40,7 @@ impl Payloads {
         }
     }
 
-    async fn sweep(&self) -> Result<()> {
+    pub async fn sweep(&self) -> Result<()> {
         for bucket in self.buckets.list("") {
             self.expire_objects(&bucket).await?;
             for upload in self.uploads_under(&bucket.prefix("uploads")).await? {

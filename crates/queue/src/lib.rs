@@ -18,15 +18,15 @@ mod time;
 
 pub use identity::{Keys, Position, QueueId, Receipt, Seq};
 pub use machine::{
-    Accepted, Arrival, Attempt, CauseCount, Context, Counts, Definition, Delivery, Departure, Discarded, Edit, Figures,
-    Glimpse, Journal, MoveTask, Order, Outcome, Papers, Part, Place, Queue, Receive, Remembered, SeqSet, Status,
-    Stored, Taken, TaskStatus, Ticket, Totals, Traffic, Untold, Vitals,
+    Accepted, Action, Arrival, Attempt, CauseCount, Context, Counts, Definition, Delivery, Departure, Discarded, Edit,
+    Figures, Glimpse, Journal, MoveTask, Order, Outcome, Papers, Part, Place, Queue, Receive, Remembered, SeqSet,
+    Status, Stored, Taken, TaskStatus, Ticket, Totals, Traffic, Untold, Vitals,
 };
 pub use message::{
     Attribute, AttributeFilter, Checked, Digest, Draft, Message, RawAttribute, Value, attributes_digest, is_forbidden,
 };
 pub use name::{Account, QueueName, is_region};
 pub use refusal::Refusal;
-pub use settings::{Attributes, Backoff, Permission, RedrivePolicy, Settings, Tags};
+pub use settings::{Anomalies, Anomaly, Attributes, Backoff, Permission, RedrivePolicy, Settings, Simulation, Tags};
 pub use tally::{Reading, Spread, Tally};
-pub use time::{Timestamp, brief};
+pub use time::{Timestamp, brief, span};

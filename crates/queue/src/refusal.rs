@@ -82,6 +82,13 @@ pub enum Refusal {
     TaskNotRunning,
     #[error("There is already a task running. Only one active task is allowed for a source queue arn at a given time.")]
     TaskRunning,
+
+    #[error("You must wait {0} seconds after deleting a queue before you can create another with the same name.")]
+    DeletedRecently(u64),
+    #[error("Only one PurgeQueue operation on {0} is allowed every {1} seconds.")]
+    PurgedRecently(String, u64),
+    #[error("Request is throttled.")]
+    Throttled,
 }
 
 impl Refusal {

@@ -40,3 +40,9 @@ pub fn brief(duration: Duration) -> String {
         None => format!("{secs} s"),
     }
 }
+
+/// A duration as people write it, such as `90s`, `1h 30m` or `3d`.
+pub fn span(text: &str) -> Option<Duration> {
+    let span = text.trim().parse::<jiff::Span>().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}

@@ -161,7 +161,11 @@ impl Worker {
     }
 
     /// A request of `count` entries, in the batch form unless the workload has none.
-    fn request(&self, count: usize, mut entry: impl FnMut(usize, &mut Vec<u8>) -> std::io::Result<()>) -> Result<Buffer> {
+    fn request(
+        &self,
+        count: usize,
+        mut entry: impl FnMut(usize, &mut Vec<u8>) -> std::io::Result<()>,
+    ) -> Result<Buffer> {
         let mut json = Buffer::default();
         write!(json, r#"{{"QueueUrl":{},"#, self.run.queue_urls[self.queue])?;
         if self.batch_size() == 1 {

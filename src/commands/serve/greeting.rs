@@ -3,7 +3,7 @@ use std::{io::Write, path::Path};
 use access::Mode;
 use anyhow::Result;
 use api::Door;
-use queue::history::counted;
+use queue::{Simulation, history::counted};
 
 use super::local_url;
 
@@ -32,7 +32,10 @@ pub fn greet(door: &Door, data_dir: &Path, watched: Option<&Path>) -> Result<()>
         let (copies, nodes) = (cluster.describe_copies(), counted(cluster.nodes.len(), "node"));
         format!("PostgreSQL at {databases}\n  stored:  {copies}\n  cluster: {nodes} so far")
     });
-    let scheme = api::scheme(has_tls);
+    let simulation = door.node.simulation.map(|Simulation { seed, anomalies }| {
+        format!("  queues:  --simulate {} --seed {seed}\n", anomalies.to_string().replace(' ', ","))
+    });
+    let (simulation, scheme) = (simulation.unwrap_or_default(), api::scheme(has_tls));
     let next = match watched {
         Some(path) => format!("Watching {}. What you save is deployed.", path.display()),
         None => format!(
@@ -45,7 +48,7 @@ pub fn greet(door: &Door, data_dir: &Path, watched: Option<&Path>) -> Result<()>
         "yukue is listening on {scheme}://{address}\n  \
            data:    {data}\n  \
            access:  {access}\n  \
-           console: {console}\n\n\
+           console: {console}\n{simulation}\n\
          {next}\n"
     );
     // Nobody may be reading, which is no reason not to serve.

@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use api::{Api, Door};
 use cluster::{LEAD, Term};
+use dev::Dev;
 use events::Events;
 use functions::Functions;
 use iam::Iam;
@@ -38,8 +39,12 @@ impl Lead {
         let (iam, payloads) = (Arc::new(Iam::new(node.clone(), access.clone())), Payloads::start(node.clone())?);
         let services = Services { node, access, iam, broker, functions, events, monitor, payloads, base_url };
         let (stacks, console) = (Stacks::start(services.clone())?, Box::new(console::Console));
+        let dev = {
+            let Services { node, broker, functions, events, monitor, payloads, .. } = services.clone();
+            Arc::new(Dev { node, broker, functions, events, monitor, payloads, moving: Default::default() })
+        };
         let Services { node, iam, broker, functions, events, monitor, payloads, .. } = services;
-        let api = Arc::new(Api { door, node, broker, iam, functions, events, monitor, payloads, stacks, console });
+        let api = Arc::new(Api { door, node, broker, iam, functions, events, monitor, payloads, stacks, dev, console });
         *self.door.services.write() = Some(api.clone());
         Ok(api)
     }

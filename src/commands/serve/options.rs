@@ -3,11 +3,12 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use api::{PublicUrl, Tls};
 use clap::builder::BoolishValueParser;
-use queue::Account;
+use queue::{Account, Anomalies, Simulation};
 use sandbox::{Bounds, Demand, Sandbox};
+use tempfile::TempDir;
 
 use crate::{project::Choices, site::DataDir};
 
@@ -24,6 +25,15 @@ pub struct Options {
     /// Accept any key or none. Data is as durable as without it.
     #[arg(long, env = "YUKUE_DEV", value_parser = BoolishValueParser::new())]
     pub(super) dev: bool,
+    /// With --dev: keep the data in a temporary folder, which is deleted at the end.
+    #[arg(long, env = "YUKUE_EPHEMERAL", value_parser = BoolishValueParser::new(), conflicts_with_all = ["path", "store"])]
+    ephemeral: bool,
+    /// With --dev: show real SQS's rough edges. All, or some of short-polls, duplicates, reordering, lag, cooldowns and quotas.
+    #[arg(long, env = "YUKUE_SIMULATE", value_name = "LIST", num_args = 0..=1, default_missing_value = "all")]
+    simulate: Option<Anomalies>,
+    /// With --dev: makes the same calls meet the same anomalies. By default it is random.
+    #[arg(long, env = "YUKUE_SEED", value_name = "N")]
+    seed: Option<u64>,
     /// Deploy this template or cdk.out folder at the start. With --dev, also whenever it or its code is saved.
     #[arg(long, env = "YUKUE_TEMPLATE", value_name = "FILE")]
     pub(super) template: Option<PathBuf>,
@@ -61,6 +71,26 @@ pub struct Options {
 }
 
 impl Options {
+    pub(super) fn simulation(&self) -> Result<Option<Simulation>> {
+        let anomalies = self.simulate.unwrap_or_default();
+        ensure!(
+            self.dev || anomalies == Anomalies::default(),
+            "--simulate repeats and withholds messages, so it needs --dev"
+        );
+        ensure!(self.dev || self.seed.is_none(), "--seed is for simulated anomalies, so it needs --dev");
+        Ok(self.dev.then(|| Simulation { seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()), anomalies }))
+    }
+
+    /// With `--ephemeral`, makes one the data directory.
+    pub(super) fn take_temporary_folder(&mut self) -> Result<Option<TempDir>> {
+        ensure!(self.dev || !self.ephemeral, "--ephemeral deletes all data at the end, so it needs --dev");
+        let folder = self.ephemeral.then(|| TempDir::with_prefix("yukue-")).transpose();
+        let folder = folder.context("cannot make a temporary folder")?;
+        // Inside it, since only a folder that the store creates is closed to other users.
+        folder.iter().for_each(|folder| self.data_dir.path = folder.path().join("data"));
+        Ok(folder)
+    }
+
     pub(super) fn tls(&self) -> Result<Option<Tls>> {
         let files = self.tls_cert.clone().zip(self.tls_key.clone());
         files.map(|(chain, key)| Tls::load(chain, key).map_err(|why| anyhow!(why))).transpose()

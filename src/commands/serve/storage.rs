@@ -4,7 +4,7 @@ use std::{fs::File, net::SocketAddr, path::Path, sync::Arc};
 
 use access::Credentials;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use cluster::{Clock, Node, Profile};
+use cluster::{Node, Profile};
 use hyper::Uri;
 use store::{Address, Embedded, Postgres};
 
@@ -37,7 +37,9 @@ impl Storage {
     pub async fn open(options: &Options) -> Result<Self> {
         let (data_dir, ClusterOptions { store, copies, .. }) = (&options.data_dir.path, &options.cluster);
         if store.is_empty() {
-            return Ok(Self::Embedded(Embedded::open(data_dir)?.into()));
+            let store = Embedded::open(data_dir)?;
+            let is_reset = dev::must_be_emptied(&store).await.with_context(|| unloaded(data_dir))?;
+            return Ok(Self::Embedded(if is_reset { store.emptied()? } else { store }.into()));
         }
         ensure!(
             !Embedded::is_in(data_dir),
@@ -73,12 +75,12 @@ impl Storage {
             Self::Embedded(store) => {
                 let root =
                     given_key.map_or_else(|| Credentials::read_or_generate_root(data_dir), Ok).with_context(keyless)?;
-                return Ok((
-                    Node::join(store.clone(), Clock::system(), account).await.context(self.unloaded(data_dir))?,
-                    root,
-                ));
+                let clock = if options.dev { dev::dev_clock(&**store).await } else { dev::real_clock(&**store).await };
+                let node = Node::join(store.clone(), clock.map_err(in_its_own_words)?, account).await;
+                return Ok((node.with_context(|| unloaded(data_dir))?, root));
             }
         };
+        dev::real_clock(&*store).await.map_err(in_its_own_words)?;
         let ClusterOptions { advertise, zone, .. } = &options.cluster;
         let address = advertise.clone().or_else(|| (!listening.ip().is_unspecified()).then(|| listening.to_string()));
         let address = address.with_context(|| {
@@ -98,10 +100,14 @@ impl Storage {
 
     pub fn unloaded(&self, data_dir: &Path) -> String {
         match self {
-            Self::Embedded(_) => format!("cannot load the data in {}", data_dir.display()),
+            Self::Embedded(_) => unloaded(data_dir),
             Self::Postgres(..) => "cannot load the data in PostgreSQL".into(),
         }
     }
+}
+
+fn unloaded(data_dir: &Path) -> String {
+    format!("cannot load the data in {}", data_dir.display())
 }
 
 fn in_its_own_words(error: store::StoreError) -> anyhow::Error {

@@ -9,7 +9,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::Semaphore,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::sync::CancellationToken;
 
 use super::{Peer, Tls, relay, strangers::Strangers, tls::HANDSHAKE_TIME};
 use crate::Door;
@@ -21,6 +21,8 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const IDLE_TIME: Duration = Duration::from_secs(120);
 /// What a connection reads at once, and keeps. A request's headers must fit.
 const BUFFER_BYTES: usize = 128 << 10;
+
+const RESTART_PATIENCE: Duration = Duration::from_secs(1);
 
 /// An address at which the server answers.
 pub struct Entrance {
@@ -35,7 +37,7 @@ pub struct Entrance {
 impl Entrance {
     /// Serves until `stop`, and then until the requests under way have been answered.
     pub async fn serve(self, api: Arc<Door>, stop: CancellationToken) {
-        let (connections, strangers) = (TaskTracker::new(), Arc::<Strangers>::default());
+        let (connections, strangers) = (&api.connections, Arc::<Strangers>::default());
         let (places, mode) = (Arc::new(Semaphore::new(self.max_connections)), api.access.mode());
         let accept = async {
             for number in 0.. {
@@ -85,6 +87,20 @@ impl Entrance {
             }
             tokio::time::sleep(ACCEPT_PAUSE).await;
         }
+    }
+}
+
+impl Door {
+    /// Returns once every connection but the caller's is closed, so that no client's next request goes into one that is
+    /// about to be. New ones wait for the new start.
+    pub(crate) async fn begin_restart(&self) {
+        self.restart.cancel();
+        let others_closed = async {
+            while self.connections.len() > 1 {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        };
+        let _ = tokio::time::timeout(RESTART_PATIENCE, others_closed).await;
     }
 }
 

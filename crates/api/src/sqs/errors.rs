@@ -10,7 +10,10 @@ const NO_SUCH_QUEUE: &str = "AWS.SimpleQueueService.NonExistentQueue";
 /// A shape whose Query code is its name behind the service's prefix.
 macro_rules! prefixed {
     ($shape:literal) => {
-        (StatusCode::BAD_REQUEST, concat!("AWS.SimpleQueueService.", $shape), $shape)
+        prefixed!(StatusCode::BAD_REQUEST, $shape)
+    };
+    ($status:expr, $shape:literal) => {
+        ($status, concat!("AWS.SimpleQueueService.", $shape), $shape)
     };
 }
 
@@ -41,6 +44,9 @@ impl From<Refusal> for Fault {
             RepeatedEntryId(_) => prefixed!("BatchEntryIdsNotDistinct"),
             BatchTooLong(_) => prefixed!("BatchRequestTooLong"),
             TaskRunning => prefixed!("UnsupportedOperation"),
+            DeletedRecently(_) => prefixed!("QueueDeletedRecently"),
+            PurgedRecently(..) => prefixed!(StatusCode::FORBIDDEN, "PurgeQueueInProgress"),
+            Throttled => plain(StatusCode::FORBIDDEN, "RequestThrottled"),
         };
         Self { status, code, shape, namespace: "com.amazonaws.sqs", message }
     }

@@ -93,7 +93,7 @@ impl Sqs<'_> {
 
     pub(super) async fn get_queue_attributes(&self) -> Result<Reply, Fault> {
         let (queue, input) = self.queue_and_input()?;
-        let (definition, counts) = self.broker().describe(&self.call.caller, &queue).await?;
+        let (definition, counts) = self.broker().report(&self.call.caller, &queue).await?;
         let attributes = definition.attributes(&input.attribute_names.unwrap_or_default(), counts, self.account())?;
         self.reply(&compact(json!({ "Attributes": filled(attributes.into_iter().collect()) })))
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use broker::{Entry, Received};
 use queue::{
-    AttributeFilter, Receive, Refusal, Value, attributes_digest,
+    Action, AttributeFilter, Receive, Refusal, Value, attributes_digest,
     limits::{MessagesPerReceive, VisibilityTimeout, WaitTime},
 };
 use serde::{Deserialize, Serialize};
@@ -86,6 +86,7 @@ impl Sqs<'_> {
             )));
         }
         let wait = WaitTime::optional("WaitTimeSeconds", input.wait_time_seconds)?.map(WaitTime::duration);
+        self.broker().count_call(&queue, Action::Receive).await?;
         let mut allowance = self.call.api.budget.allowance();
         let received = self.broker().receive_within(&self.call.caller, &queue, &request, wait, &mut allowance).await?;
 
@@ -127,12 +128,14 @@ impl Sqs<'_> {
     pub(super) async fn delete_message(&self) -> Result<Reply, Fault> {
         let input: Handling = self.input()?;
         let queue = self.queue(input.queue_url.as_deref())?;
+        self.broker().count_call(&queue, Action::Delete).await?;
         self.broker().delete(&self.call.caller, &queue, vec![input.receipt_handle]).await?.remove(0)?;
         self.done()
     }
 
     pub(super) async fn delete_message_batch(&self) -> Result<Reply, Fault> {
         let (queue, ids, entries) = self.batch_input("DeleteMessageBatch", |entry: &mut Handling| entry.id.take())?;
+        self.broker().count_call(&queue, Action::Delete).await?;
         let handles = entries.into_iter().map(|entry| entry.receipt_handle).collect();
         self.reply_to_batch(ids, self.broker().delete(&self.call.caller, &queue, handles).await?)
     }

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use hyper::header::HeaderName;
-use queue::{Accepted, Draft, RawAttribute, Refusal};
+use queue::{Accepted, Action, Draft, RawAttribute, Refusal};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use uuid::Uuid;
 
@@ -63,12 +63,14 @@ impl Sqs<'_> {
     pub(super) async fn send_message(&self) -> Result<Reply, Fault> {
         let input: Sending = self.input()?;
         let queue = self.queue(input.queue_url.as_deref())?;
+        self.broker().count_call(&queue, Action::Send).await?;
         self.reply(&Sent::from(self.broker().send(&self.call.caller, &queue, self.draft(input)?).await?))
     }
 
     pub(super) async fn send_message_batch(&self) -> Result<Reply, Fault> {
         let (queue, ids, entries) = self.batch_input("SendMessageBatch", |entry: &mut Sending| entry.id.take())?;
         let drafts = entries.into_iter().map(|entry| self.draft(entry)).collect::<Result<_, _>>()?;
+        self.broker().count_call(&queue, Action::Send).await?;
         let outcomes = self.broker().send_batch(&self.call.caller, &queue, drafts).await?;
         self.reply_to_batch(ids, outcomes.into_iter().map(|outcome| outcome.map(Sent::from)))
     }

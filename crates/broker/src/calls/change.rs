@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use queue::{
-    Attributes, Order, Permission, QueueName,
-    history::{Ending, Failure},
-};
+use queue::{Attributes, Order, Permission, QueueName, history::Failure};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -42,12 +39,13 @@ impl Step for Change {
                 Self::Untag(keys) => queue.untag(cx, &keys),
                 Self::AddPermission(permission) => queue.add_permission(cx, permission, account)?,
                 Self::RemovePermission(label) => queue.remove_permission(cx, &label)?,
-                Self::Purge { by } => queue.purge(cx, &Ending::Purged { by }),
+                Self::Purge { by } => queue.purge_unless_too_soon(cx, by)?,
                 Self::StartTask(id, order) => queue.start_task(cx, id, order)?,
                 Self::Explain(failures) => {
                     failures.into_iter().for_each(|(handle, why)| queue.explain(cx, &handle, why))
                 }
             }
+            queue.simulate(shard.node.simulation);
             Ok(())
         });
         change.await

@@ -3,17 +3,20 @@
 mod change;
 mod messages;
 mod meters;
+mod outlook;
 mod overview;
 mod peek;
 mod queues;
 mod receive;
 mod redrive;
 mod rights;
+mod simulated;
 mod tasks;
 mod trace;
 
 pub use messages::Entry;
 pub use meters::Commits;
+pub use outlook::Outlook;
 pub use overview::{FailureGroup, Failures, Progress, Summary};
 pub use peek::{Filter, PeekPage, Peeked, PeekedAttribute};
 pub use queues::{Page, Paging};
@@ -31,6 +34,7 @@ pub(crate) use self::{
     queues::{Create, Delete, Describe, TakesDeadLetters},
     receive::{AwaitBatches, GiveBack, Poll},
     redrive::Select,
+    simulated::{CountCall, Report},
     tasks::CancelTask,
     trace::Locate,
 };

@@ -42,7 +42,7 @@ impl Step for Create {
                 return ledger
                     .on_queue(name, now, |queue, _| queue.definition().check_same(&attributes, &tags, account))?;
             }
-            settings.map(|settings| ledger.create(name, settings, tags, now))
+            ledger.create(name, settings?, tags, now)
         });
         create.await
     }
@@ -161,7 +161,7 @@ impl Broker {
         self.on_queue(caller, "sqs:PurgeQueue", name, Change::Purge { by: caller.name() }).await
     }
 
-    /// `GetQueueAttributes`.
+    /// With the true counts.
     pub async fn describe(&self, caller: &Caller, name: &QueueName) -> Result<(Definition, Counts)> {
         let (definition, counts, _) = self.on_queue(caller, "sqs:GetQueueAttributes", name, Describe).await?;
         Ok((definition, counts))

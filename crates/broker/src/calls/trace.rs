@@ -53,12 +53,11 @@ pub(crate) enum Clue {
 impl Trace {
     /// A story keeps only so many attempts. This is how many are missing just before the event at `index`.
     pub fn attempts_left_out_before(&self, index: usize) -> u32 {
-        let number = |event: &Event| if let What::Failed { number, .. } = event.what { Some(number) } else { None };
-        let previous = match self.events[..index].last() {
+        let previous = match self.events[..index].iter().rfind(|event| !event.is_simulated()) {
             Some(Event { what: What::NotKept { .. }, .. }) => return 0,
-            previous => previous.and_then(number).unwrap_or(0),
+            previous => previous.and_then(Event::attempt).unwrap_or(0),
         };
-        number(&self.events[index]).map_or(0, |number| number.saturating_sub(previous + 1))
+        self.events[index].attempt().map_or(0, |number| number.saturating_sub(previous + 1))
     }
 }
 

@@ -16,8 +16,8 @@ const PAGE_RECORDS: usize = 1024;
 
 impl Ledger {
     pub async fn load(shard: ShardId, node: Arc<Node>, lease: &dyn Lease) -> Result<Self, StoreError> {
-        let (queues, ids, timers, changes, deleted) = Default::default();
-        let mut ledger = Self { shard, node, queues, ids, timers, changes, deleted };
+        let (queues, ids, timers, changes, deleted, cooling) = Default::default();
+        let mut ledger = Self { shard, node, queues, ids, timers, changes, deleted, cooling };
         for kind in [Kind::Counters, Kind::Queue, Kind::PackState, Kind::Deduplication, Kind::Note] {
             let mut keys = kind.keys();
             loop {

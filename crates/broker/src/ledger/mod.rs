@@ -9,7 +9,7 @@ mod outbox;
 mod packs;
 mod records;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use cluster::Node;
@@ -39,6 +39,8 @@ pub struct Ledger {
     timers: BTreeSet<(Timestamp, QueueId)>,
     changes: Changes,
     deleted: Vec<QueueName>,
+    /// Deleted names that can't be used yet: since when, and for how long.
+    cooling: HashMap<QueueName, (Timestamp, Duration)>,
 }
 
 struct Running {
@@ -123,21 +125,31 @@ impl Ledger {
         self.ids.get(name).map(|id| &self.queues[id].signals).ok_or(Refusal::NoSuchQueue)
     }
 
-    pub fn create(&mut self, name: &QueueName, settings: Settings, tags: Tags, now: Timestamp) {
+    pub fn create(&mut self, name: &QueueName, settings: Settings, tags: Tags, now: Timestamp) -> Result<(), Refusal> {
+        self.cooling.retain(|_, (since, cooldown)| now < *since + *cooldown);
+        if let Some((_, cooldown)) = self.cooling.get(name) {
+            return Err(Refusal::DeletedRecently(cooldown.as_secs()));
+        }
         self.changes.counters.last_queue += 1;
         let id = QueueId::new(self.shard, self.changes.counters.last_queue);
         self.changes.defined.insert(id);
         self.insert(Definition::new(id, name.clone(), settings, tags, now));
+        Ok(())
     }
 
     fn insert(&mut self, definition: Definition) {
-        self.ids.insert(definition.name.clone(), definition.id);
-        self.queues
-            .insert(definition.id, Running { queue: Queue::new(definition), timer: None, signals: Signals::default() });
+        let (id, name, mut queue) = (definition.id, definition.name.clone(), Queue::new(definition));
+        queue.simulate(self.node.simulation);
+        self.ids.insert(name, id);
+        self.queues.insert(id, Running { queue, timer: None, signals: Signals::default() });
     }
 
     pub fn delete(&mut self, name: &QueueName, by: String, now: Timestamp) -> Result<(), Refusal> {
-        self.on_queue(name, now, |queue, cx| queue.purge(cx, &Ending::QueueDeleted { by }))?;
+        let cooldown = self.on_queue(name, now, |queue, cx| {
+            queue.purge(cx, &Ending::QueueDeleted { by });
+            queue.cooldown()
+        })?;
+        self.cooling.extend(cooldown.map(|cooldown| (name.clone(), (now, cooldown))));
         let id = self.ids.remove(name).expect("the queue was just purged");
         self.queues.remove(&id).and_then(|running| running.timer).map(|timer| self.timers.remove(&(timer, id)));
         self.deleted.push(name.clone());
@@ -181,8 +193,12 @@ impl Ledger {
         Commit { batch, listings }
     }
 
+    pub fn queues(&self) -> impl Iterator<Item = &Queue> {
+        self.queues.values().map(|running| &running.queue)
+    }
+
     pub fn listings(&self) -> impl Iterator<Item = Listing> {
-        self.queues.values().filter_map(|running| Listing::of(running.queue.definition()))
+        self.queues().filter_map(|queue| Listing::of(queue.definition()))
     }
 
     pub fn vitals(&mut self, now: Timestamp, reading: Reading) -> Vec<(QueueName, Vitals)> {

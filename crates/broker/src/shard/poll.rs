@@ -123,8 +123,11 @@ impl Shard {
         let take = |queue: &mut Queue, cx: &mut Context| {
             let (room, exists) = (poller.allowance.bytes(), |target: &_| self.directory.exists(target));
             let too_large = queue.next_size().filter(|&bytes| bytes * poller.room_for > room);
-            let taken = too_large.map_or_else(|| queue.receive(cx, poller.request, room, exists), |_| Ok(Vec::new()));
-            (taken, too_large, queue.definition().settings.wait_time)
+            let default_wait = queue.definition().settings.wait_time.duration();
+            // Lambda polls long. A mapping has done its waiting before it receives.
+            let is_short = poller.wait.unwrap_or(default_wait).is_zero() && !poller.request.is_by_mapping;
+            let receive = || queue.receive(cx, poller.request, is_short, room, exists);
+            (too_large.map_or_else(receive, |_| Ok(Vec::new())), too_large, default_wait)
         };
         let (taken, too_large, default_wait) =
             ledger.on_queue(name, now, take).inspect_err(|_| self.missed(name, now))?;
@@ -138,7 +141,7 @@ impl Shard {
             taken: taken.into_iter().map(with_content).collect(),
             too_large,
             moves: Some(ledger.last_ticket()).filter(|&ticket| ticket > last_ticket),
-            default_wait: default_wait.duration(),
+            default_wait,
             woken: ledger.signals(name)?.pollers.clone().notified_owned(),
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use queue::{
     Message, Place, Position, QueueName, Seq, Timestamp,
-    history::{Ending, Event, What},
+    history::{self, Ending, Event},
 };
 use store::{Key, Lease, PackId, StoreError};
 
@@ -47,13 +47,7 @@ impl Shard {
     /// Oldest first. A damaged part is left out: it must not keep its message from moving.
     pub async fn story(&self, position: Position) -> Result<Vec<Event>, StoreError> {
         let records = self.lease()?.scan(ledger::story_keys(position), usize::MAX).await?;
-        let mut parts =
-            Vec::from_iter(records.iter().filter_map(|(_, record)| ledger::decode_json::<Vec<Event>>(record).ok()));
-        parts.sort_by_key(|part| match part.first() {
-            Some(Event { what: What::Failed { number, .. }, .. }) => *number,
-            _ => 0,
-        });
-        Ok(parts.concat())
+        Ok(history::assembled(records.iter().filter_map(|(_, record)| ledger::decode_json(record).ok()).collect()))
     }
 
     /// From which queue a message left, when and how, if one of these notes says so.

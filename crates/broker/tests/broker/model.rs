@@ -212,7 +212,8 @@ impl Run {
     async fn delete(&mut self, patience: Option<usize>) {
         let Some((spec, received, live)) = self.pick_handle() else { return };
         let outcome =
-            answer(self.rig.broker.delete(&self.rig.me, &name(spec.name), vec![received.handle.clone()]), patience).await;
+            answer(self.rig.broker.delete(&self.rig.me, &name(spec.name), vec![received.handle.clone()]), patience)
+                .await;
         match outcome.map(|outcomes| outcomes.unwrap().remove(0)) {
             Some(Err(refusal)) => assert!(!live && spec.is_fifo(), "{refusal}"),
             Some(Ok(())) if live => self.oracle.get(serial(&received)).lower(Life::Gone),

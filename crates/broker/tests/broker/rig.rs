@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use access::{Access, Caller, Credentials, Mode};
 use cluster::{Clock, Node};
-use queue::{Attributes, Counts, Draft, QueueName, Receive, Timestamp};
+use queue::{Attributes, Counts, Draft, QueueName, Receive, Simulation, Timestamp};
 use store::faulty::Faulty;
 use yukue_broker::{Broker, Received};
 
@@ -46,11 +46,20 @@ impl Rig {
         Self::on(Faulty::new(3), START).await
     }
 
-    /// Keeps trying while the store fails.
+    pub async fn simulating(seed: u64, anomalies: &str) -> Self {
+        Self::start(Faulty::new(3), START, Some(Simulation { seed, anomalies: anomalies.parse().unwrap() })).await
+    }
+
     pub async fn on(store: Faulty, now: Timestamp) -> Self {
+        Self::start(store, now, None).await
+    }
+
+    /// Keeps trying while the store fails.
+    async fn start(store: Faulty, now: Timestamp, simulation: Option<Simulation>) -> Self {
         loop {
             let account = "000000000000".parse().unwrap();
             if let Ok(node) = Node::join(Arc::new(store.clone()), Clock::starting_at(now), account).await
+                && let node = node.simulating(simulation)
                 && let Ok(access) = Access::open(&node, Mode::Closed, Credentials::generate().unwrap())
                 && let Ok(broker) = Broker::start(node.clone()).await
             {
@@ -62,7 +71,7 @@ impl Rig {
     pub async fn crash(self) -> Self {
         let Self { store, node, broker, .. } = self;
         drop(broker);
-        Self::on(store, node.clock.now()).await
+        Self::start(store, node.clock.now(), node.simulation).await
     }
 
     pub async fn create(&self, queue: &str, settings: &[(&str, &str)]) {

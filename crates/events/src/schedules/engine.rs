@@ -13,6 +13,11 @@ use crate::{Events, RETRY_AFTER};
 type Delivered = HashMap<(String, Timestamp, String), Option<String>>;
 
 impl Events {
+    /// A time that has passed is of a run that is not yet delivered.
+    pub fn next_runs(&self) -> Vec<Timestamp> {
+        self.schedules.list("").iter().filter_map(|schedule| schedule.next_at).collect()
+    }
+
     pub(crate) async fn keep_schedules(self: Arc<Self>) {
         let (mut changes, mut delivered) = (self.schedules.watch(), Delivered::new());
         loop {
@@ -34,7 +39,7 @@ impl Events {
             tokio::select! {
                 () = self.stopping.cancelled() => return,
                 _ = changes.changed(), if !is_behind => {}
-                () = tokio::time::sleep(next.unwrap_or(soon).min(soon).since(self.node.clock.now())) => {}
+                () = self.node.clock.sleep_until(Some(next.unwrap_or(soon).min(soon))) => {}
             }
         }
     }

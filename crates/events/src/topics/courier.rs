@@ -77,6 +77,7 @@ impl Events {
     }
 
     async fn carry_round(&self, caller: &Caller, to: &Subscription) -> broker::Result<()> {
+        let _hold = self.node.clock.hold();
         let (inbox, most) =
             (to.inbox(), if matches!(to.endpoint, Endpoint::Webhook(_)) { ROUND_REQUESTS } else { ROUND_PARCELS });
         let request =

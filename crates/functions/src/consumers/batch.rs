@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use broker::Received;
+use cluster::Hold;
 use queue::{Receive, history::counted, limits::VisibilityTimeout};
 
 use super::{event::Record, poller::Plan, settlement::Settlement, verdict::Verdict};
@@ -34,7 +35,7 @@ impl Drop for Batch {
 
 impl Batch {
     /// Receives until the batch has its size, its window is over, or its event can take no more.
-    pub async fn gather(functions: &Arc<Functions>, plan: &Arc<Plan>) -> broker::Result<Option<Self>> {
+    pub async fn gather(functions: &Arc<Functions>, plan: &Arc<Plan>, hold: &Hold) -> broker::Result<Option<Self>> {
         let mut batch =
             Self { functions: functions.clone(), plan: plan.clone(), messages: Vec::new(), event: OPENING.into() };
         let (mapping, clock) = (&plan.mapping, &functions.node.clock);
@@ -44,16 +45,9 @@ impl Batch {
             let max_messages = mapping.batch_size as usize - batch.messages.len();
             let request =
                 Receive { max_messages, visibility_timeout, grace: GRACE, attempt_id: None, is_by_mapping: true };
-            let received = functions
-                .broker
-                .receive_within(
-                    &plan.role,
-                    &mapping.queue,
-                    &request,
-                    Some(wait),
-                    &mut (PAYLOAD_BYTES - batch.event.len()),
-                )
-                .await?;
+            let mut room = PAYLOAD_BYTES - batch.event.len();
+            let receive = functions.broker.receive_within(&plan.role, &mapping.queue, &request, Some(wait), &mut room);
+            let received = hold.rest_until(clock.now() + wait, receive).await?;
             let found_none = received.is_empty();
             let is_looping =
                 |it: &Received| lineage::is_looping(it.message.trace_header.as_deref(), &plan.target.function);

@@ -102,13 +102,21 @@ impl Functions {
         };
         let request =
             Receive { visibility_timeout: Some(VisibilityTimeout::clamped(HIDDEN_FOR.as_secs())), ..Receive::up_to(1) };
-        if let Some(received) = self.broker.receive(&caller, &inbox, &request, None).await.ok()?.pop() {
-            self.spawn_invocation(self.clone().handle(function.clone(), caller, received, slot));
+        let hold = self.node.clock.hold();
+        let received = self.broker.receive(&caller, &inbox, &request, None).await.ok()?.pop();
+        // A call is back while it still runs if the clock has jumped.
+        if let Some(received) = received.filter(|it| self.running_calls.lock().insert(it.message.id)) {
+            let (functions, function, id) = (self.clone(), function.clone(), received.message.id);
+            self.spawn_invocation(async move {
+                functions.handle(function, caller, received, slot).await;
+                functions.running_calls.lock().remove(&id);
+                drop(hold);
+            });
         }
         Some(())
     }
 
-    async fn handle(self: Arc<Self>, function: Arc<Function>, caller: Caller, received: Received, slot: Option<Slot>) {
+    async fn handle(&self, function: Arc<Function>, caller: Caller, received: Received, slot: Option<Slot>) {
         let (inbox, Received { mut message, handle, .. }) = (function.inbox(), received);
         let envelope = serde_json::from_str::<Envelope>(&message.body).ok();
         let target = envelope.as_ref().and_then(|envelope| function.resolve(envelope.qualifier.as_deref()));

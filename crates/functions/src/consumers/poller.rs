@@ -43,6 +43,15 @@ impl Plan {
 }
 
 impl Functions {
+    /// The queues whose messages a mapping takes as soon as it can.
+    pub fn consumed_queues(&self) -> Vec<queue::QueueName> {
+        let can_run = |mapping: &Mapping| {
+            let target = self.resolve(&mapping.function).ok().filter(|it| self.runners.limit_of(&it.function) > 0);
+            mapping.enabled && target.is_some_and(|it| self.check_consumer(&self.role_of(&it), &mapping.queue).is_ok())
+        };
+        self.mappings.list("").iter().filter(|mapping| can_run(mapping)).map(|mapping| mapping.queue.clone()).collect()
+    }
+
     pub(super) async fn poll_mapping(self: Arc<Self>, id: Uuid) {
         // Outlasts changes to the mapping, since the batches that are running do.
         let (key, batches) = (id.to_string(), Slots::new(0));
@@ -106,8 +115,8 @@ impl Functions {
         // The host's fault must not cost messages their attempts.
         self.host.interpreter(&target.version.config.runtime).await.map_err(queue::Refusal::Invalid)?;
         let (turn, slot) = (batches.take().await, self.slots(&target.function).take().await);
-        let lease = self.lease(target).await;
-        let Some(batch) = Batch::gather(self, plan).await? else { return Ok(()) };
+        let (lease, hold) = (self.lease(target).await, self.node.clock.hold());
+        let Some(batch) = Batch::gather(self, plan, &hold).await? else { return Ok(()) };
 
         // Errors halve how many batches run at once, and each success brings one back. As on AWS, a mapping that reports
         // item failures keeps its pace.
@@ -115,7 +124,7 @@ impl Functions {
         self.spawn_invocation(async move {
             let failed = batch.run(lease, slot).await == Verdict::AllFailed && slows_down;
             batches.resize(|limit| if failed { limit.div_ceil(2) } else { limit + usize::from(limit < most) });
-            drop(turn);
+            drop((turn, hold));
         });
         Ok(())
     }

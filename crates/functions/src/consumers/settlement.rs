@@ -84,7 +84,8 @@ impl Settlement<'_> {
             return Ok(());
         }
         let (ending, handles) = (ending(), || handles.iter().map(|handle| handle.as_ref().into()).collect());
-        let outcomes = insist(|| self.broker().dismiss(&self.plan.role, self.queue(), handles(), ending.clone())).await?;
+        let outcomes =
+            insist(|| self.broker().dismiss(&self.plan.role, self.queue(), handles(), ending.clone())).await?;
         Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
     }
 

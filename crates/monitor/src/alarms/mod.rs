@@ -60,7 +60,7 @@ pub struct HistoryItem {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
     name: Name,
-    alarm: Option<Alarm>,
+    pub(crate) alarm: Option<Alarm>,
     /// Oldest first, as are the actions.
     history: VecDeque<HistoryItem>,
     owed: VecDeque<Action>,

@@ -49,7 +49,7 @@ impl Comparison {
 
 impl Rule {
     /// The seconds whose points count, for an evaluation at `end`.
-    pub(super) fn window(&self, end: u64) -> std::ops::Range<u64> {
+    pub(crate) fn window(&self, end: u64) -> std::ops::Range<u64> {
         end.saturating_sub(self.period * u64::from(self.periods + LOOK_BACK))..end
     }
 

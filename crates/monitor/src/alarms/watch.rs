@@ -1,6 +1,6 @@
 //! Evaluates the alarms, and delivers the actions that they owe.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use access::Errand;
 use events::topics::Publication;
@@ -8,7 +8,7 @@ use functions::definitions::Destination;
 use serde_json::json;
 use service::{Error, Result, json_draft};
 
-use super::{Action, Alarm, Record, State, Status};
+use super::{Action, Alarm, Record, Rule, State, Status};
 use crate::{Monitor, metrics::Query};
 
 /// For a deleted alarm's history.
@@ -16,10 +16,11 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 impl Monitor {
     /// As on AWS, an alarm with a period of a minute or more has its turn once a minute, unless it lacks data.
-    pub(crate) async fn evaluate(&self, end: u64) {
+    pub(crate) async fn evaluate(&self, Range { start, end }: Range<u64>, can_judge: impl Fn(&Rule) -> bool) {
         for record in self.alarms.list("") {
-            let is_due = |it: &Alarm| {
-                it.definition.rule.period < 60 || end.is_multiple_of(60) || it.status.state == State::InsufficientData
+            let is_due = |Alarm { definition, status, .. }: &Alarm| {
+                let has_turn = definition.rule.period < 60 || end / 60 > start / 60;
+                (has_turn || status.state == State::InsufficientData) && can_judge(&definition.rule)
             };
             let outcome = match &record.alarm {
                 Some(alarm) if is_due(alarm) => self.evaluate_one(alarm, end).await,

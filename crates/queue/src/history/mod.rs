@@ -48,10 +48,24 @@ pub enum What {
         new_id: Uuid,
         edited: bool,
     },
+    Simulated {
+        anomaly: Mishap,
+    },
     /// Stands for the middle of a story that grew too long.
     NotKept {
         events: usize,
     },
+}
+
+/// What a simulation has done to a message.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mishap {
+    MissedByShortPoll,
+    Overtaken,
+    DeleteMissedACopy,
+    OldHandleIgnored,
+    EveryCopyDelivered,
 }
 
 /// How a message left a queue.
@@ -84,6 +98,15 @@ pub enum Ending {
 }
 
 impl Event {
+    /// The number of the attempt that has failed.
+    pub fn attempt(&self) -> Option<u32> {
+        if let What::Failed { number, .. } = self.what { Some(number) } else { None }
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        matches!(self.what, What::Simulated { .. })
+    }
+
     pub fn failure(&self) -> Option<&Failure> {
         match &self.what {
             What::Failed { failure, .. } => Some(failure),
@@ -102,6 +125,18 @@ pub fn telling_failure(story: &[Event]) -> Option<&Failure> {
 pub fn only_failed_with_its_batch(story: &[Event]) -> bool {
     let mut telling = story.iter().filter_map(Event::failure).filter(|failure| failure.says_why()).peekable();
     telling.peek().is_some() && telling.all(|failure| failure.role() != Role::Own)
+}
+
+/// A story from its stored parts. Attempts go by their numbers, and what was simulated by its time.
+pub fn assembled(parts: Vec<Vec<Event>>) -> Vec<Event> {
+    let (mishaps, mut parts): (Vec<_>, Vec<_>) =
+        parts.into_iter().partition(|part| part.first().is_some_and(Event::is_simulated));
+    parts.sort_by_key(|part| part.first().and_then(Event::attempt));
+    let mut story = parts.concat();
+    for mishap in mishaps.concat() {
+        story.insert(story.iter().rposition(|event| event.at <= mishap.at).map_or(0, |before| before + 1), mishap);
+    }
+    story
 }
 
 pub(crate) fn carried(mut story: Vec<Event>, arrival: Event) -> Vec<Event> {
@@ -131,6 +166,7 @@ impl fmt::Display for What {
         match self {
             Self::Sent { queue } => write!(formatter, "Sent to {}", queue.name()),
             Self::Failed { number, failure, .. } => write!(formatter, "Attempt {number}: {}", failure.what_happened()),
+            Self::Simulated { anomaly } => write!(formatter, "Simulated: {anomaly}"),
             Self::NotKept { events } => write!(formatter, "({} not kept)", counted(*events, "event")),
             Self::DeadLettered { to, attempts, .. } => {
                 write!(
@@ -145,6 +181,18 @@ impl fmt::Display for What {
                 write!(formatter, "Redriven to {} by {by}{edit} under the new id {new_id}", to.name())
             }
         }
+    }
+}
+
+impl fmt::Display for Mishap {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::MissedByShortPoll => "a short poll asked no server that has it",
+            Self::Overtaken => "its copy was late, so a later message went first",
+            Self::DeleteMissedACopy => "its delete succeeded but missed a copy, which is delivered again",
+            Self::OldHandleIgnored => "a delete with an older receipt handle succeeded and did nothing",
+            Self::EveryCopyDelivered => "with a visibility timeout of 0, one receive got it from several servers",
+        })
     }
 }
 

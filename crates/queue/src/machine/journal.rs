@@ -62,7 +62,7 @@ pub struct Stored<'a> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Delivery {
     pub count: u32,
-    /// How many of `count` were in earlier queues. They don't count toward this queue's `maxReceiveCount`.
+    /// How many of `count` were in earlier queues, or of simulated copies. They don't count toward `maxReceiveCount`.
     pub inherited: u32,
     /// When it came here as a dead letter, or else 0.
     pub moved_at: Timestamp,

@@ -151,6 +151,17 @@ impl Lineup {
         self.line.first_key_value().map(|(_, &id)| id)
     }
 
+    /// Standard only: the first `depth` groups in line, each with its first messages and their places in it.
+    pub fn waiting(&self, depth: usize) -> impl Iterator<Item = (GroupId, Vec<(Seq, Seq)>)> {
+        self.line.values().take(depth).map(move |&id| {
+            let Group { visible, at_back, .. } = &self.groups[id as usize];
+            let sent_back = at_back.iter().map(|(&(behind, _), &seq)| (behind, seq)).take(depth);
+            let mut waiting = Vec::from_iter(sent_back.chain(visible.iter().map(|seq| (seq, seq)).take(depth)));
+            waiting.sort_by_key(|&(place, _)| place);
+            (id, waiting)
+        })
+    }
+
     /// Those with messages in flight, and the noisy ones among them.
     pub fn busy_groups(&self) -> (usize, usize) {
         self.busy.into()

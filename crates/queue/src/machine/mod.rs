@@ -19,6 +19,7 @@ mod receive;
 mod restore;
 mod send;
 mod seq_map;
+mod simulation;
 mod story;
 mod tasks;
 mod vitals;
@@ -47,6 +48,8 @@ pub use receive::{Receive, Taken};
 pub use send::Accepted;
 use seq_map::SeqMap;
 pub use seq_map::SeqSet;
+pub use simulation::Action;
+use simulation::Simulator;
 pub use story::{CauseCount, Part};
 pub use tasks::{Edit, MoveTask, Order, TaskStatus};
 pub use vitals::{Traffic, Vitals};
@@ -61,6 +64,7 @@ pub struct Queue {
     next_seq: Seq,
     messages: Messages,
     meter: Meter,
+    simulator: Option<Box<Simulator>>,
 }
 
 /// Everything that a purge clears.
@@ -156,6 +160,7 @@ impl Queue {
             messages: Messages::new(definition.name.is_fifo()),
             definition,
             meter: Meter::default(),
+            simulator: None,
         }
     }
 
@@ -170,7 +175,7 @@ impl Queue {
 
     /// How many receives of up to `size` messages are sure to find some.
     pub fn ready_batches(&self, size: usize) -> usize {
-        let batches = self.counts().visible.div_ceil(size);
+        let batches = self.counts().visible.min(self.room_in_flight()).div_ceil(size);
         if self.is_fifo() { batches.min(self.messages.lineup.ready_groups()) } else { batches }
     }
 
@@ -189,6 +194,7 @@ impl Queue {
         self.messages.window.forget_until(cx.now);
         self.meter.sample(cx.now);
         self.tend_task(cx);
+        self.extend_trail(cx.now);
     }
 
     /// Until this is false, the counts are off and no other operation may run.
@@ -205,6 +211,11 @@ impl Queue {
         let deadlines =
             [reappearance.map(|due| due.0), expiry.map(|due| due.0), self.messages.window.end(), self.task_due()];
         deadlines.into_iter().flatten().min()
+    }
+
+    /// When a message next becomes visible, or a redrive takes its next step.
+    pub fn next_stir(&self) -> Option<Timestamp> {
+        self.next_reappearance().map(|(at, _)| at).into_iter().chain(self.task_due()).min()
     }
 
     pub fn purge(&mut self, cx: &mut Context, ending: &Ending) {
@@ -280,7 +291,7 @@ impl Queue {
         Some(self.messages.backdated.first().map_or(first, |&backdated| backdated.min(first)))
     }
 
-    fn next_expiry(&self) -> Option<(Timestamp, Seq)> {
+    pub fn next_expiry(&self) -> Option<(Timestamp, Seq)> {
         self.oldest().map(|(enqueued_at, seq)| (enqueued_at + self.definition.settings.retention.duration(), seq))
     }
 

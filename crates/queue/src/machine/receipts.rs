@@ -24,7 +24,7 @@ impl Queue {
     pub fn delete(&mut self, cx: &mut Context, handle: &str, ending: &Ending) -> Result<(), Refusal> {
         let (receipt, standing) = self.examine(cx, handle)?;
         self.meter.traffic.deleted.add(1.0);
-        if standing != Standing::Gone {
+        if standing != Standing::Gone && !self.outlasts_delete(cx, receipt, standing != Standing::Superseded) {
             self.remember_extension(cx, receipt);
             self.remove(cx, receipt.position.seq, ending);
             self.meter.totals.deleted += 1;

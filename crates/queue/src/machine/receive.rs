@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Context, Delivery, Place, Queue, Route, State};
+use super::{Attempt, Context, Delivery, Place, Queue, Route, State, simulation::Server};
 use crate::{
     QueueName, Receipt, Refusal, Seq, Timestamp,
     limits::{DEDUPLICATION_WINDOW, VisibilityTimeout, check_token},
@@ -48,6 +48,7 @@ impl Queue {
         &mut self,
         cx: &mut Context,
         request: &Receive,
+        is_short: bool,
         max_bytes: usize,
         exists: impl Fn(&QueueName) -> bool,
     ) -> Result<Vec<Taken>, Refusal> {
@@ -60,13 +61,27 @@ impl Queue {
             self.meter.last_receive_at = Some(cx.now);
         }
 
+        let most = request.max_messages.min(self.room_in_flight());
+        if most == 0 && is_short && !self.is_fifo() {
+            return Err(Refusal::OverLimit("The queue has reached its limit of messages in flight.".into()));
+        }
+        let copies = if until == cx.now { self.unhidden_copies() } else { 1 };
+
         let taken = match attempt_id.and_then(|id| self.repeatable(id, cx.now)) {
             Some(again) => {
                 again.iter().for_each(|&seq| self.hide(cx, seq, until));
                 again
             }
-            None => self.take(cx, (request.max_messages, max_bytes), until, exists),
+            None => {
+                let (most, asked) = (most.div_ceil(copies), self.servers_to_ask(is_short));
+                let taken = self.take(cx, (most, max_bytes / copies), asked.as_deref(), until, exists);
+                asked.iter().for_each(|asked| self.mark_passed(cx, asked, &taken, most));
+                taken
+            }
         };
+        if copies > 1 {
+            return Ok(self.with_copies(cx, &taken, request.max_messages));
+        }
         if let Some(id) = attempt_id.filter(|_| !taken.is_empty()) {
             for (index, seq) in (0..).zip(&taken) {
                 let attempt = Attempt { id: id.into(), index, size: taken.len() as u8 };
@@ -92,6 +107,7 @@ impl Queue {
         &mut self,
         cx: &mut Context,
         (max_messages, max_bytes): (usize, usize),
+        asked: Option<&[Server]>,
         until: Timestamp,
         exists: impl Fn(&QueueName) -> bool,
     ) -> Vec<Seq> {
@@ -103,10 +119,11 @@ impl Queue {
             let lineup = &self.messages.lineup;
             turn = turn.filter(|&(group, barrier)| self.is_fifo() && lineup.next_of(group, barrier).is_some());
             turn = turn.or_else(|| lineup.front().map(|group| (group, lineup.barrier(group))));
-            let Some((group, seq)) = turn.and_then(|(group, barrier)| Some((group, lineup.next_of(group, barrier)?)))
-            else {
-                break;
+            let next = match asked {
+                None => turn.and_then(|(group, barrier)| Some((group, lineup.next_of(group, barrier)?))),
+                Some(asked) => self.next_on(asked),
             };
+            let Some((group, seq)) = next else { break };
             if let Some(target) = self.dead_letter_target(seq).filter(|target| exists(target)) {
                 self.depart(cx, seq, Route::DeadLetter(target.clone()));
                 dead_letters += 1;
@@ -150,7 +167,7 @@ impl Queue {
         self.messages.deliveries.get_mut(&seq).expect("the message has been received")
     }
 
-    fn taken(&self, seq: Seq) -> Taken {
+    pub(super) fn taken(&self, seq: Seq) -> Taken {
         let delivery = &self.messages.deliveries[&seq];
         Taken {
             place: self.entry(seq).place,

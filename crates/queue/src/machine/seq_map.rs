@@ -43,6 +43,10 @@ impl SeqSet {
         self.0.first_key_value().and_then(|(&chunk, &bits)| members(chunk, bits).next())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Seq> {
+        self.0.iter().flat_map(|(&chunk, &bits)| members(chunk, bits))
+    }
+
     pub fn last(&self) -> Option<Seq> {
         self.0.last_key_value().and_then(|(&chunk, &bits)| members(chunk, bits).last())
     }

@@ -3,11 +3,12 @@
 use super::{Context, Queue, State};
 use crate::{
     Seq,
-    history::{Cause, CauseId, Event, Failure, FailureKind, What},
+    history::{Cause, CauseId, Event, Failure, FailureKind, Mishap, What},
 };
 
 /// A story is stored in parts, so that adding to it needs no read. Part 0 is how the message came here. Of the
-/// attempts, the first few and the last few have a part each.
+/// attempts, the first few and the last few have a part each. So has each kind of simulated mishap, for each of
+/// the last few deliveries.
 pub type Part = u8;
 const FIRST_ATTEMPTS: u32 = 2;
 const LAST_ATTEMPTS: u32 = 8;
@@ -37,10 +38,7 @@ impl Queue {
         if self.definition.name.is_inbox() || number == 0 {
             return;
         }
-        if !entry.has_story {
-            cx.journal.told(position, 0, &[self.sent_event(seq)]);
-            self.messages.index.get_mut(seq).expect("the message is in the index").has_story = true;
-        }
+        self.begin_story(cx, seq);
         let event = event(number);
         let delivery = self.delivery(seq);
         delivery.explained |= receipt_count == delivery.count;
@@ -50,6 +48,22 @@ impl Queue {
         let part = if number <= FIRST_ATTEMPTS { number } else { FIRST_ATTEMPTS + 1 + number % LAST_ATTEMPTS };
         cx.journal.told(position, part as Part, &[event]);
         cx.journal.changed(entry.place);
+    }
+
+    pub(super) fn note_mishap(&mut self, cx: &mut Context, seq: Seq, anomaly: Mishap) {
+        self.note_lapse(cx, seq);
+        self.begin_story(cx, seq);
+        let receives = self.messages.deliveries.get(&seq).map_or(0, |delivery| delivery.count);
+        let part = FIRST_ATTEMPTS + 1 + LAST_ATTEMPTS * (1 + anomaly as u32) + receives % LAST_ATTEMPTS;
+        cx.journal.told(self.position(seq), part as Part, &[Event { at: cx.now, what: What::Simulated { anomaly } }]);
+        cx.journal.changed(self.entry(seq).place);
+    }
+
+    fn begin_story(&mut self, cx: &mut Context, seq: Seq) {
+        if !self.entry(seq).has_story {
+            cx.journal.told(self.position(seq), 0, &[self.sent_event(seq)]);
+            self.messages.index.get_mut(seq).expect("the message is in the index").has_story = true;
+        }
     }
 
     pub(super) fn sent_event(&self, seq: Seq) -> Event {

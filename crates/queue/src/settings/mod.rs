@@ -1,5 +1,6 @@
 //! A queue's settings, and their form on the wire: attributes, whose values are all strings.
 
+mod anomalies;
 pub(crate) mod permissions;
 mod redrive;
 mod tags;
@@ -13,6 +14,7 @@ use crate::{
     Account, QueueName, Refusal,
     limits::{Bounded, Delay, KeyReusePeriod, MessageSize, Retention, VisibilityTimeout, WaitTime},
 };
+pub use anomalies::{Anomalies, Anomaly, Simulation};
 pub use permissions::Permission;
 use redrive::AllowPolicy;
 pub use redrive::RedrivePolicy;
@@ -42,7 +44,7 @@ pub struct Settings {
 pub(crate) struct Fifo {
     pub content_based_deduplication: bool,
     pub deduplicate_by_group: bool,
-    throughput_by_group: bool,
+    pub throughput_by_group: bool,
 }
 
 impl Settings {

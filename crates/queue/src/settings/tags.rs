@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, limits::VisibilityTimeout};
+use crate::{Anomalies, Refusal, limits::VisibilityTimeout, span};
 
 const MAX_TAGS: usize = 50;
 const BACKOFF: &str = "yukue:backoff";
+const SIMULATE: &str = "yukue:simulate";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tags(BTreeMap<String, String>);
@@ -35,18 +36,28 @@ impl Tags {
     pub fn backoff(&self) -> Option<Backoff> {
         Backoff::parse(self.0.get(BACKOFF)?)
     }
+
+    pub(crate) fn anomalies(&self, of_server: Anomalies) -> Anomalies {
+        self.0.get(SIMULATE).and_then(|list| of_server.with(list).ok()).unwrap_or(of_server)
+    }
 }
 
 fn check(key: &str, value: &str) -> Result<(), Refusal> {
     let allowed = |text: &str| text.chars().all(|c| c.is_alphanumeric() || c.is_whitespace() || "_.:/=+-@".contains(c));
     let reason = if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 {
         "A key is 1 to 128 characters long, and a value at most 256."
+    } else if key == SIMULATE && value.contains(',') {
+        "AWS allows no comma in a tag, so put spaces between the names."
     } else if !allowed(key) || !allowed(value) {
         "Tags can only contain letters, digits, whitespace and _ . : / = + - @"
     } else if key.to_ascii_lowercase().starts_with("aws:") {
         "The prefix aws: is reserved."
     } else if key == BACKOFF && Backoff::parse(value).is_none() {
         "Write the first and the longest wait, such as 2s..5m, each between 1s and 12h."
+    } else if key == SIMULATE
+        && let Err(why) = value.parse::<Anomalies>()
+    {
+        &{ why }
     } else {
         return Ok(());
     };
@@ -62,9 +73,8 @@ pub struct Backoff {
 
 impl Backoff {
     fn parse(text: &str) -> Option<Self> {
-        let duration = |text: &str| Duration::try_from(text.trim().parse::<jiff::SignedDuration>().ok()?).ok();
         let (first, longest) = text.split_once("..")?;
-        let (first, longest) = (duration(first)?, duration(longest)?);
+        let (first, longest) = (span(first)?, span(longest)?);
         let valid = Duration::from_secs(1) <= first && first <= longest && longest <= VisibilityTimeout::MAX.duration();
         valid.then_some(Self { first, longest })
     }

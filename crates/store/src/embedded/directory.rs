@@ -14,6 +14,8 @@ use super::file::{DatabaseFile, Layout};
 use crate::{FORMAT, ShardId, StoreError, private_file};
 
 pub const STAMP: &str = "format.json";
+pub const CATALOGUE: &str = "catalogue.redb";
+pub const BLOBS: &str = "blobs.redb";
 const SHARDS: ShardId = 4;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +36,9 @@ struct Stamp {
     format: u32,
     #[serde(default)]
     shards: ShardId,
+    /// Whatever is left of the store's files is to be deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_discarded: bool,
 }
 
 pub struct Directory {
@@ -56,8 +61,29 @@ impl Directory {
         match stamp {
             Some(Stamp { format, .. }) if format > FORMAT => Err(OpenError::Newer(path.into(), format)),
             Some(Stamp { shards: 0, .. }) => Err(damaged("it names no shards".into())),
+            Some(Stamp { is_discarded: true, .. }) => Self { path: path.into(), stamp, _lock: lock }.emptied(),
             _ => Ok(Self { path: path.into(), stamp, _lock: lock }),
         }
+    }
+
+    /// Deletes the store's files, which must be closed. After a crash, the next claim finishes that.
+    pub fn emptied(self) -> Result<Self, OpenError> {
+        let shards = self.shard_count();
+        let empty = || {
+            self.write_stamp(&Stamp { format: FORMAT, shards, is_discarded: true })?;
+            file_names(shards)
+                .map(|name| self.path.join(name))
+                .filter(|it| it.exists())
+                .try_for_each(fs::remove_file)?;
+            File::open(&self.path)?.sync_all()?;
+            fs::remove_file(self.path.join(STAMP))
+        };
+        empty().map_err(|error| OpenError::Unwritable(self.path.clone(), error))?;
+        Ok(Self { stamp: None, ..self })
+    }
+
+    fn write_stamp(&self, stamp: &Stamp) -> io::Result<()> {
+        private_file::write(&self.path, STAMP, &serde_json::to_vec(stamp)?)
     }
 
     pub fn shard_count(&self) -> ShardId {
@@ -94,7 +120,7 @@ impl Directory {
         }
         let write = || {
             File::open(&self.path)?.sync_all()?;
-            private_file::write(&self.path, STAMP, &serde_json::to_vec(&Stamp { format: FORMAT, shards: SHARDS })?)?;
+            self.write_stamp(&Stamp { format: FORMAT, shards: SHARDS, is_discarded: false })?;
             // A parent that we may not read is one in which we created nothing.
             let parents = self.path.canonicalize()?;
             parents.ancestors().skip(1).map_while(|parent| File::open(parent).ok()).for_each(|parent| {
@@ -104,6 +130,15 @@ impl Directory {
         };
         write().map_err(|error| OpenError::Unwritable(self.path.clone(), error))
     }
+}
+
+/// Its database and its two logs.
+pub fn shard_files(shard: ShardId) -> [String; 3] {
+    [".redb", "a.log", "b.log"].map(|ending| format!("shard-{shard}{ending}"))
+}
+
+fn file_names(shards: ShardId) -> impl Iterator<Item = String> {
+    (0..shards).flat_map(shard_files).chain([CATALOGUE, BLOBS].map(Into::into))
 }
 
 /// Creates it if need be. It is this process's alone until the file is dropped.

@@ -34,15 +34,25 @@ impl Embedded {
 
     /// Opens the store in `path`, creating it if there is none.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
-        let directory = Directory::claim(path)?;
+        Self::in_directory(Directory::claim(path)?)
+    }
+
+    /// A new store in its place.
+    pub fn emptied(self) -> Result<Self, OpenError> {
+        let Self { shards, catalogue, blobs, directory } = self;
+        drop((shards, catalogue, blobs));
+        Self::in_directory(directory.emptied()?)
+    }
+
+    fn in_directory(directory: Directory) -> Result<Self, OpenError> {
         let shard = |n| {
-            let file = directory.open(&format!("shard-{n}.redb"), shard::LAYOUT)?;
-            let log = |letter| directory.plain_file(&format!("shard-{n}{letter}.log"));
-            Ok(ShardFile::new(file, [log('a')?, log('b')?]))
+            let [database, a, b] = directory::shard_files(n);
+            let file = directory.open(&database, shard::LAYOUT)?;
+            Ok(ShardFile::new(file, [directory.plain_file(&a)?, directory.plain_file(&b)?]))
         };
         let shards = (0..directory.shard_count()).map(shard).collect::<Result<_, _>>()?;
-        let catalogue = CatalogueFile(directory.open("catalogue.redb", catalogue::LAYOUT)?);
-        let blobs = BlobFile::new(directory.open("blobs.redb", blobs::LAYOUT)?);
+        let catalogue = CatalogueFile(directory.open(directory::CATALOGUE, catalogue::LAYOUT)?);
+        let blobs = BlobFile::new(directory.open(directory::BLOBS, blobs::LAYOUT)?);
         directory.stamp()?;
         Ok(Self { shards, catalogue, blobs, directory })
     }

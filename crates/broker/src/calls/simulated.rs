@@ -1,0 +1,50 @@
+//! What only a client feels of a simulation. The server's own services get true counts and are never throttled, since
+//! some of them take a refusal for final.
+
+use access::Caller;
+use queue::{Action, Counts, Definition, QueueName};
+use serde::{Deserialize, Serialize};
+
+use crate::{Broker, Result, router::Step, shard::Shard};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Report;
+
+impl Step for Report {
+    type Subject = QueueName;
+    type Output = (Definition, Counts);
+
+    async fn run(self, shard: &Shard, name: &QueueName) -> Result<Self::Output> {
+        shard.on_queue(name, |queue, _| Ok((queue.definition().clone(), queue.approximate_counts()))).await
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CountCall(Action);
+
+impl Step for CountCall {
+    type Subject = QueueName;
+    type Output = ();
+
+    async fn run(self, shard: &Shard, name: &QueueName) -> Result<()> {
+        let (counted, _) =
+            shard.decide(|ledger, now| ledger.on_queue(name, now, |it, _| it.count_call(now, self.0)))?;
+        // The call itself tells of a queue that is missing.
+        Ok(counted.unwrap_or(Ok(()))?)
+    }
+}
+
+impl Broker {
+    /// `GetQueueAttributes`.
+    pub async fn report(&self, caller: &Caller, name: &QueueName) -> Result<(Definition, Counts)> {
+        self.on_queue(caller, "sqs:GetQueueAttributes", name, Report).await
+    }
+
+    /// Refuses a call that is over its queue's rate.
+    pub async fn count_call(&self, name: &QueueName, action: Action) -> Result<()> {
+        if self.node.simulation.is_none() || !name.is_fifo() {
+            return Ok(());
+        }
+        Box::pin(self.router.take(name, CountCall(action))).await
+    }
+}

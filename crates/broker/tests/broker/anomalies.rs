@@ -1,0 +1,66 @@
+//! Random calls against every anomaly at high rates, with crashes. Messages repeat and come late, but none is lost.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use queue::{Counts, Draft, Receive, limits::VisibilityTimeout};
+use tokio::time::sleep;
+
+use crate::{
+    oracle::serial,
+    rig::{Rig, name, redrive_policy, secs},
+};
+
+#[tokio::test(start_paused = true)]
+async fn whatever_is_simulated_a_message_stays_until_it_is_deleted_and_then_goes() {
+    let mut repeats = 0;
+    for seed in 0..40 {
+        println!("seed {seed}");
+        repeats += run(seed).await;
+    }
+    assert!(repeats > 100, "{repeats}");
+}
+
+/// Returns how many messages came again after their delete.
+async fn run(seed: u64) -> usize {
+    let (mut rig, mut rng) = (Rig::simulating(seed, "all duplicates=0.5 reordering=0.5").await, Rng::with_seed(seed));
+    rig.create("dead", &[]).await;
+    rig.create("work", &[("RedrivePolicy", &redrive_policy("dead", 4))]).await;
+    let (mut sent, mut held, mut deleted) = (0, Vec::new(), BTreeSet::new());
+    for _ in 0..300 {
+        match rng.usize(..20) {
+            0..6 => {
+                let group = rng.bool().then(|| format!("g{}", rng.u8(..3)));
+                rig.send("work", Draft { group, ..Draft::text(sent.to_string()) }).await;
+                sent += 1;
+            }
+            6..11 => {
+                let timeout = VisibilityTimeout::clamped(rng.choice([0, 1, 30]).unwrap());
+                let request = Receive { visibility_timeout: Some(timeout), ..Receive::up_to(rng.usize(1..=10)) };
+                let wait = Some(secs(rng.u64(..2)));
+                let received = rig.broker.receive(&rig.me, &name("work"), &request, wait).await.unwrap();
+                assert!(received.len() <= request.max_messages);
+                held.extend(received);
+            }
+            // Some handles are old, and some are used twice.
+            11..18 if !held.is_empty() => {
+                let picked = &held[rng.usize(held.len().saturating_sub(15)..held.len())..][..1];
+                rig.delete("work", picked).await;
+                deleted.insert(serial(&picked[0]));
+            }
+            18 if rng.usize(..4) == 0 => rig = rig.crash().await,
+            _ => sleep(secs(2)).await,
+        }
+    }
+    let mut found = BTreeSet::new();
+    for queue in ["work", "dead"] {
+        while rig.counts(queue).await != Counts::default() {
+            let received = rig.receive(queue, 10).await;
+            found.extend(received.iter().map(serial));
+            rig.delete(queue, &received).await;
+            sleep(secs(5)).await;
+        }
+    }
+    assert_eq!(&found | &deleted, (0..sent).collect());
+    found.intersection(&deleted).count()
+}

@@ -1,0 +1,94 @@
+//! What a test can ask of a `--dev` server: to move its clock, and to start over.
+//!
+//! - `mark`: which stores allow that, and what they keep of it.
+//! - `journey`: how the clock gets from one time to another.
+
+mod journey;
+mod mark;
+
+use std::{sync::Arc, time::Duration};
+
+use access::Caller;
+use broker::Broker;
+use cluster::Node;
+use events::Events;
+use functions::Functions;
+use monitor::Monitor;
+use payloads::Payloads;
+use queue::Timestamp;
+use serde::{Deserialize, Serialize};
+use service::{Error, Result};
+use tokio::sync::Mutex;
+
+use journey::Journey;
+use mark::Mark;
+pub use mark::{dev_clock, must_be_emptied, real_clock};
+
+const MAX_OFFSET_YEARS: u64 = 100;
+const MAX_OFFSET: Duration = Duration::from_secs(MAX_OFFSET_YEARS * 365 * 24 * 60 * 60);
+
+pub struct Dev {
+    pub node: Arc<Node>,
+    pub broker: Arc<Broker>,
+    pub functions: Arc<Functions>,
+    pub events: Arc<Events>,
+    pub monitor: Arc<Monitor>,
+    pub payloads: Arc<Payloads>,
+    /// Held while the clock moves.
+    pub moving: Mutex<()>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Advanced {
+    pub now: Timestamp,
+    /// Of real time.
+    pub ahead_ms: u64,
+    /// Why not everything has followed, if so.
+    pub warning: Option<String>,
+}
+
+impl Dev {
+    /// `by` is such as `90s` or `3d`. It goes on even if the caller leaves.
+    pub async fn advance(self: &Arc<Self>, caller: &Caller, by: &str) -> Result<Advanced> {
+        caller.authorize("yukue:AdvanceClock", &"*")?;
+        self.offset()?;
+        let by = queue::span(by).ok_or_else(|| {
+            Error::invalid(format!("The clock moves forward by a time such as 90s, 1h30m or 3d, and not by {by:.40?}."))
+        })?;
+        let dev = self.clone();
+        tokio::spawn(async move { dev.travel(by).await }).await.expect("moving the clock does not panic")
+    }
+
+    async fn travel(&self, by: Duration) -> Result<Advanced> {
+        let _moving = self.moving.lock().await;
+        let ahead = Some(self.offset()? + by).filter(|&ahead| ahead <= MAX_OFFSET).ok_or_else(|| {
+            Error::invalid(format!("The clock can be at most {MAX_OFFSET_YEARS} years ahead of real time."))
+        })?;
+        let ahead_ms = ahead.as_millis() as u64;
+        Mark::change(&*self.node.store, |mark| mark.offset_ms = ahead_ms).await?;
+        let warning = Journey::new(self).travel(Duration::from_millis(by.as_millis() as u64)).await?;
+        self.payloads.sweep().await.map_err(|error| Error::Unavailable(error.to_string()))?;
+        self.functions.logs().flush().await;
+        Ok(Advanced { now: self.node.clock.now(), ahead_ms, warning })
+    }
+
+    /// From now on the store opens empty. The caller has it opened again.
+    pub async fn condemn(&self, caller: &Caller) -> Result<()> {
+        caller.authorize("yukue:Reset", &"*")?;
+        self.offset()?;
+        if !self.functions.is_empty() {
+            caller.authorize("lambda:DeleteFunction", &"*")?;
+        }
+        let _moving = self.moving.lock().await;
+        Ok(Mark::change(&*self.node.store, |mark| mark.must_be_emptied = true).await?)
+    }
+
+    fn offset(&self) -> Result<Duration> {
+        self.node.clock.offset().ok_or_else(|| {
+            Error::invalid(
+                "Only a --dev server on one machine can do this, with data that --dev created and that no other server \
+                 has used. Start one with `yukue serve --dev --ephemeral`.",
+            )
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! What the process listens on. It outlasts a reset, so neither a client nor a signal finds nobody there.
+
+use std::{
+    io::ErrorKind,
+    net::{Ipv4Addr, SocketAddr},
+};
+
+use anyhow::{Result, anyhow};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    signal::unix::{Signal, SignalKind, signal},
+};
+
+const LISTEN_BACKLOG: u32 = 4096;
+
+pub struct Sockets {
+    listener: std::net::TcpListener,
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Sockets {
+    pub fn open(address: SocketAddr) -> Result<Self> {
+        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        Ok(Self { listener: bind(address)?.into_std()?, terminate, interrupt })
+    }
+
+    pub fn listener(&self) -> Result<TcpListener> {
+        Ok(TcpListener::from_std(self.listener.try_clone()?)?)
+    }
+
+    pub async fn until_told_to_stop(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+pub fn bind(address: SocketAddr) -> Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(LISTEN_BACKLOG)
+    };
+    listen().map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => {
+            anyhow!("{address} is already in use. Stop what listens there, or choose another port with --listen")
+        }
+        _ => anyhow!("cannot listen on {address}: {error}"),
+    })
+}
+
+/// How a program on this machine reaches the server.
+pub fn local_url(mut address: SocketAddr, has_tls: bool) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("{}://{address}", api::scheme(has_tls))
+}
