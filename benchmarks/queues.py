@@ -44,8 +44,8 @@ def show(what: str, figure: str) -> None:
 
 
 class Server:
-    def __init__(self, data_dir: Path, *flags: str, cores: int | str) -> None:
-        self.data_dir, self.flags, self.cores = data_dir, flags, cores
+    def __init__(self, data_dir: Path, *flags: str, cores: int | str, through: tuple[str, ...] = ()) -> None:
+        self.data_dir, self.flags, self.cores, self.through = data_dir, flags, cores, through
         self.start()
 
     def start(self) -> None:
@@ -54,7 +54,7 @@ class Server:
             self.cores, BINARY, "serve", "--listen", "127.0.0.1:0", "--data-dir", self.data_dir, *self.flags
         )
         self.process = subprocess.Popen(
-            command,
+            [*self.through, *command],
             env={"PATH": os.environ["PATH"], **KEY},
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -92,9 +92,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def fresh_server(*flags: str, cores: int | str = SERVER_CORE) -> Iterator[Server]:
+def fresh_server(*flags: str, cores: int | str = SERVER_CORE, through: tuple[str, ...] = ()) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(Path(folder), *flags, cores=cores)
+        server = Server(Path(folder), *flags, cores=cores, through=through)
         try:
             yield server
         finally:

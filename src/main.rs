@@ -2,16 +2,18 @@
 
 mod client;
 mod commands;
+mod databases;
 mod message_file;
 mod project;
 mod site;
 mod terminal;
+mod whole_file;
 
 use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use commands::{bench, clock, console, deploy, doctor, env, logs, peek, queues, redrive, send, serve, trace};
+use commands::{backup, bench, clock, console, deploy, doctor, env, logs, peek, queues, redrive, send, serve, trace};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,6 +46,10 @@ enum Command {
     Doctor(doctor::Options),
     /// Print what a function has logged.
     Logs(logs::Options),
+    /// Copy all of a running server's data, as of one moment, to a file.
+    Backup(backup::Options),
+    /// Load a backup into a new data directory, or into PostgreSQL.
+    Restore(backup::Restoring),
     /// Move a --dev server's time.
     #[command(subcommand)]
     Clock(clock::Command),
@@ -69,6 +75,8 @@ fn main() -> ExitCode {
         Command::Redrive(options) => as_client(redrive::run(options)),
         Command::Doctor(options) => as_client(doctor::run(options)),
         Command::Logs(options) => as_client(logs::run(options)),
+        Command::Backup(options) => as_client(backup::run(options)),
+        Command::Restore(options) => as_client(backup::restore(options)),
         Command::Clock(command) => as_client(clock::run(command)),
         Command::Bench(options) => as_client(bench::run(options)),
         Command::Completions { shell } => complete(shell),

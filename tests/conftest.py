@@ -19,14 +19,18 @@ def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="make every server three nodes on PostgreSQL")
     parser.addoption("--fault-seed", type=int, default=1, help="of the cluster's fault test")
     parser.addoption("--fault-rounds", type=int, default=1, help="how often it goes through every fault")
+    parser.addoption("--kill-rounds", type=int, default=5, help="how often the server is killed under load")
+    parser.addoption("--flips", type=int, default=25, help="how many flipped bits are tried in each kind of file")
+    parser.addoption("--loop-devices", action="store_true", help="also run the tests that mount one, as root")
 
 
 def pytest_collection_modifyitems(config, items):
     """The cluster's long tests go first, so that they end with the rest."""
     items.sort(key=lambda item: item.path.name != "test_faults.py")
-    if config.getoption("--cluster"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("one_machine")])
-        items[:] = [item for item in items if not item.get_closest_marker("one_machine")]
+    left_out = {"one_machine": config.getoption("--cluster"), "loop_device": not config.getoption("--loop-devices")}
+    unwanted = {item for item in items if any(left_out.get(marker.name) for marker in item.iter_markers())}
+    config.hook.pytest_deselected(items=list(unwanted))
+    items[:] = [item for item in items if item not in unwanted]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -72,12 +72,17 @@ impl Client {
         self.post(operation, serde_json::to_vec(input)?.into()).await
     }
 
+    pub async fn ask_for_bytes(&self, operation: &str, input: &Input) -> Result<Bytes> {
+        self.own(operation, serde_json::to_vec(input)?.into()).await
+    }
+
     pub async fn post<T: DeserializeOwned>(&self, operation: &str, body: Bytes) -> Result<T> {
-        self.send(
-            Route { service: "yukue", method: &Method::POST, path: &format!("{PREFIX}{operation}"), target: None },
-            body,
-        )
-        .await
+        self.parse(&self.own(operation, body).await?)
+    }
+
+    async fn own(&self, operation: &str, body: Bytes) -> Result<Bytes> {
+        let path = &format!("{PREFIX}{operation}");
+        self.exchange(Route { service: "yukue", method: &Method::POST, path, target: None }, body).await
     }
 
     /// For calls beside one that takes long.
@@ -93,16 +98,16 @@ impl Client {
 
     /// A call in AWS's JSON protocol.
     pub async fn call(&self, service: &str, target: &str, input: &Value) -> Result<Value> {
-        self.send(Route { service, method: &Method::POST, path: "/", target: Some(target) }, input.to_string().into())
-            .await
+        let route = Route { service, method: &Method::POST, path: "/", target: Some(target) };
+        self.parse(&self.exchange(route, input.to_string().into()).await?)
     }
 
     pub async fn get(&self, service: &str, path: &str) -> Result<Value> {
-        self.send(Route { service, method: &Method::GET, path, target: None }, Bytes::new()).await
+        self.parse(&self.exchange(Route { service, method: &Method::GET, path, target: None }, Bytes::new()).await?)
     }
 
     /// Connects at the first request, and again whenever the server has hung up.
-    async fn exchange(&self, route: Route<'_>, body: Bytes) -> Result<Response<Bytes>> {
+    async fn exchange(&self, route: Route<'_>, body: Bytes) -> Result<Bytes> {
         let (endpoint, mut kept) = (self.endpoint()?, self.connection.lock().await);
         if let Some(sender) = &mut *kept
             && sender.ready().await.is_err()
@@ -119,12 +124,11 @@ impl Client {
         *kept = Some(sender);
         let time = head.headers.get(TIME).and_then(|time| time.to_str().ok()?.parse().ok());
         self.server_time_ms.fetch_max(time.unwrap_or(0), Relaxed);
-        Ok(Response::from_parts(head, body))
+        accepted(Response::from_parts(head, body))
     }
 
-    async fn send<T: DeserializeOwned>(&self, route: Route<'_>, body: Bytes) -> Result<T> {
-        let output = accepted(self.exchange(route, body).await?)?;
-        let output: &[u8] = if output.is_empty() { b"{}" } else { &output };
+    fn parse<T: DeserializeOwned>(&self, output: &[u8]) -> Result<T> {
+        let output = if output.is_empty() { b"{}" } else { output };
         serde_json::from_slice(output)
             .with_context(|| format!("cannot read the answer of {}. Is it this version of yukue?", self.endpoint_url))
     }

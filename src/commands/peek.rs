@@ -1,5 +1,5 @@
 use std::{
-    io::{BufWriter, Write},
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -15,6 +15,7 @@ use uuid::Uuid;
 use crate::{
     client::Client,
     terminal::{cell, progress, say, say_json, table},
+    whole_file::WholeFile,
 };
 
 #[derive(clap::Args)]
@@ -120,20 +121,15 @@ async fn each(
     }
 }
 
-/// An export that breaks off leaves any older file as it was.
 async fn write_file(client: &Client, input: Input, path: &Path) -> Result<()> {
     let unwritable = || format!("cannot write {}", path.display());
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let (mut file, mut count) =
-        (BufWriter::new(tempfile::NamedTempFile::new_in(folder).with_context(unwritable)?), 0u64);
+    let (mut file, mut count) = (WholeFile::begin(path).with_context(unwritable)?, 0u64);
     each(client, input, usize::MAX, true, |message| {
         count += 1;
-        writeln!(file, "{}", serde_json::json!(message))
+        writeln!(file.draft, "{}", serde_json::json!(message))
     })
     .await?;
-    let file = file.into_inner().with_context(unwritable)?;
-    file.as_file().sync_all().with_context(unwritable)?;
-    file.persist(path).with_context(unwritable)?;
+    file.finish().with_context(unwritable)?;
     Ok(say(format!("Exported {} to {}.", counted(count, "message"), path.display()))?)
 }
 

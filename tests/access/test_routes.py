@@ -281,6 +281,7 @@ def own_operations(scene):
         "stack-deploy": (deploying, "cloudformation:ExecuteChangeSet"),
         "stack-progress": (deploying, "cloudformation:DescribeStackEvents"),
         "advance-clock": ({"by": "1s"}, "yukue:AdvanceClock"),
+        "backup": ({}, "yukue:GetBackup"),
         "reset": ({}, "yukue:Reset"),
         "console": ({}, None),
     }

@@ -139,3 +139,10 @@ class Server:
             return response.status, response.headers, response.read()
         finally:
             connection.close()
+
+
+def under_faketime(file):
+    """What to run a server through, so that its wall clock is what `file` says, such as `+3d`."""
+    [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    settings = ("FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1", f"FAKETIME_TIMESTAMP_FILE={file}")
+    return ("env", f"LD_PRELOAD={library}", *settings)

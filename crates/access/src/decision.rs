@@ -12,8 +12,10 @@ use crate::{
     identities::Identity,
 };
 
-/// The actions that create or change a function, and so decide what code runs on this machine.
-const RUNS_CODE: [&str; 8] = [
+/// The actions that create or change a function, and so decide what code runs on this machine. A backup has the
+/// secrets with which to do that.
+const RUNS_CODE: [&str; 9] = [
+    "yukue:GetBackup",
     "lambda:CreateFunction",
     "lambda:UpdateFunctionCode",
     "lambda:UpdateFunctionConfiguration",
@@ -97,7 +99,7 @@ impl Caller {
         let (is_root, is_dev) = (self.principal == Principal::Root, self.access.is_dev());
         if self.access.mode == (Mode::Dev { on_loopback: false }) && !is_root && RUNS_CODE.contains(&ask.action) {
             return Err("because this server is open to the network, so only the root key may change what code it \
-                        runs. `yukue env` prints that key.");
+                        runs, or back it up. `yukue env` prints that key.");
         }
         let identity = match &self.principal {
             Principal::Server | Principal::Guest => return Ok(()),

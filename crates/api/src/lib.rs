@@ -5,6 +5,7 @@
 //! - `protocol`: the wire formats, and errors in each.
 //! - One module for each service: its operations' inputs and outputs, and its error codes.
 
+mod backup;
 mod cloudwatch;
 mod door;
 mod eventbridge;
@@ -34,6 +35,7 @@ use payloads::Payloads;
 use stacks::Stacks;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use backup::Backups;
 pub use door::{Budget, CONSOLE_PREFIX, Entrance, Peer, PublicUrl, Requests, Tls, is_cross_site, read_body};
 pub use protocol::{Fault, Reply, respond};
 
@@ -69,6 +71,7 @@ pub struct Api {
     pub payloads: Arc<Payloads>,
     pub stacks: Arc<Stacks>,
     pub dev: Arc<Dev>,
+    pub backups: Backups,
     pub console: Box<dyn Pages>,
 }
 

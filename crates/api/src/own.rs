@@ -26,7 +26,7 @@ const DEFAULT_PAGE: usize = 20;
 pub struct Input {
     /// A name in the signature's region.
     pub queue: String,
-    /// Of a message, or of a redrive.
+    /// Of a message, a redrive or a backup.
     pub id: Uuid,
     pub filter: Filter,
     pub from: Seq,
@@ -49,6 +49,11 @@ pub async fn answer(call: &Call<'_>) -> Result<Reply, Fault> {
         return Ok(Protocol::RestJson.reply(operation, None::<&()>, 0, call.id));
     }
     let (input, broker): (Input, _) = (protocol::from_json(&call.body)?, &api.broker);
+    // Its reply is not JSON.
+    if operation == "backup" {
+        let piece = api.backups.piece(caller, &api.node.store, input.id, input.from).await?;
+        return Ok(protocol::respond(StatusCode::OK, "application/octet-stream", piece));
+    }
     let named = QueueName::new(call.region, &input.queue);
     let queue = || named.as_ref().ok_or(Refusal::NoSuchQueue);
     let output = async {

@@ -67,12 +67,11 @@ impl State {
 
 /// A secret that never changes. The first node to ask stores `fresh`.
 pub async fn once<T: Serialize + DeserializeOwned>(store: &dyn Store, name: &str, fresh: T) -> Result<T, StoreError> {
-    let name = format!("secrets/{name}");
     loop {
-        if let Some(stored) = store.catalogue().list(&name).await?.into_iter().find(|it| it.name == name) {
-            return decode(&name, &stored.value);
+        if let Some(stored) = store.catalogue().list(name).await?.into_iter().find(|it| it.name == name) {
+            return decode(name, &stored.value);
         }
-        match store.catalogue().swap(&name, None, Some(encode(&fresh))).await {
+        match store.catalogue().swap(name, None, Some(encode(&fresh))).await {
             Err(StoreError::Conflict) => {}
             outcome => return outcome.map(|_| fresh),
         }

@@ -28,6 +28,9 @@ pub use membership::{Cluster, Holder, Member, Overview, Patience, Profile, Seat}
 pub use table::Table;
 pub use term::{LEAD, Term};
 
+/// Where a cluster keeps a root key that it has generated.
+pub const ROOT_KEY: &str = "secrets/root";
+
 #[derive(Clone)]
 pub struct Node {
     pub store: Arc<dyn Store>,
@@ -74,7 +77,7 @@ impl Node {
         for bytes in [fresh.queues.as_flattened_mut(), &mut fresh.sessions] {
             getrandom::fill(bytes).map_err(|error| StoreError::Failed(error.to_string()))?;
         }
-        let Secrets { queues, sessions: session_secret } = once(&*store, "store", fresh).await?;
+        let Secrets { queues, sessions: session_secret } = once(&*store, "secrets/store", fresh).await?;
         let (term, keys, definitions) = (Term::endless(store.clone()), Keys::new(queues), Arc::default());
         Ok(Self {
             store,

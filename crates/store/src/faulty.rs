@@ -7,7 +7,10 @@ use bytes::Bytes;
 use futures_util::{TryStreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 
-use crate::{Batch, Blobs, Catalogue, Definition, Key, Lease, PackId, Result, ShardId, Store, StoreError, Version};
+use crate::{
+    Batch, Blobs, Catalogue, Definition, Key, Lease, PackId, Result, ShardId, Store, StoreError, Version,
+    backup::{Item, Sink},
+};
 
 /// What happens to a write.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,6 +107,25 @@ impl Faulty {
 impl Store for Faulty {
     fn shard_count(&self) -> ShardId {
         self.0.lock().shards.len() as ShardId
+    }
+
+    async fn copy(&self, to: Sink) -> Result<()> {
+        let mut items = Vec::new();
+        {
+            let disk = self.0.lock();
+            items.extend(disk.definitions.iter().map(|(name, it)| Item::Definition(name.clone(), it.value.clone())));
+            for (id, shard) in (0..).zip(&disk.shards) {
+                items.extend(shard.records.iter().map(|(&key, value)| Item::Record(id, key, value.clone())));
+                items.extend(shard.packs.iter().map(|(&pack, content)| Item::Pack(id, pack, content.clone())));
+            }
+            items.extend(
+                disk.blobs.iter().flat_map(|(name, it)| [Item::Blob(name.clone()), Item::BlobPart(it.clone())]),
+            );
+        }
+        for item in items {
+            to.send(item).await?;
+        }
+        Ok(())
     }
 
     async fn acquire(&self, shard: ShardId) -> Result<Arc<dyn Lease>> {

@@ -3,6 +3,7 @@
 //! A store has three parts that share no transaction: numbered shards for queues, a catalogue of definitions, and
 //! blobs. A write that returns `Ok` survives a power cut. One that returns an error may or may not have happened.
 
+pub mod backup;
 mod embedded;
 mod error;
 #[cfg(feature = "faulty")]
@@ -40,9 +41,19 @@ pub trait Store: Send + Sync {
     async fn acquire(&self, shard: ShardId) -> Result<Arc<dyn Lease>>;
     fn catalogue(&self) -> &dyn Catalogue;
     fn blobs(&self) -> &dyn Blobs;
+    /// Sends all that it held at one moment, as a crash at that moment would have left it. Writes go on meanwhile.
+    async fn copy(&self, to: backup::Sink) -> Result<()>;
     /// `None` if it has no disk of its own.
     fn disk(&self) -> Option<Disk> {
         None
+    }
+    /// Whether it had only its reserve left after the last write. That is for draining queues, and not for new messages.
+    fn is_full(&self) -> bool {
+        false
+    }
+    /// Gives back the room of what has been deleted, and looks again whether it is full.
+    async fn make_room(&self) -> Result<()> {
+        Ok(())
     }
     /// `None` if only one process can open it.
     fn roster(&self) -> Option<&dyn Roster> {
@@ -76,6 +87,12 @@ pub struct Batch {
     pub cleared: Vec<Range<Key>>,
     /// A pack's id is never used for another.
     pub packs: Vec<(PackId, Option<Bytes>)>,
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.cleared.is_empty() && self.packs.is_empty()
+    }
 }
 
 #[async_trait]

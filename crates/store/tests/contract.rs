@@ -4,7 +4,7 @@ mod database;
 
 use bytes::Bytes;
 use futures_util::{future::LocalBoxFuture, stream};
-use yukue_store::{Batch, Embedded, Postgres, Store, StoreError, faulty::Faulty};
+use yukue_store::{Batch, Embedded, Postgres, Store, StoreError, backup, faulty::Faulty};
 
 /// Opens the same stored data each time it is called.
 type Open<'a> = &'a dyn Fn() -> LocalBoxFuture<'a, Box<dyn Store>>;
@@ -44,6 +44,7 @@ against_every_store!(
     a_swap_needs_the_current_version,
     a_blob_reads_back_in_any_range,
     a_broken_upload_leaves_the_old_blob,
+    a_backup_is_of_one_moment_and_restores_whole,
 );
 
 fn some(text: &'static str) -> Option<Bytes> {
@@ -155,4 +156,56 @@ async fn a_broken_upload_leaves_the_old_blob(open: Open<'_>) {
     let broken = stream::iter([Ok(large()), Err(StoreError::Failed("cut off".into()))]);
     assert_eq!(store.blobs().put("a", Box::pin(broken)).await, Err(StoreError::Failed("cut off".into())));
     assert_eq!(store.blobs().get_whole("a").await.unwrap(), some("old"));
+}
+
+async fn a_backup_is_of_one_moment_and_restores_whole(open: Open<'_>) {
+    let store = open().await;
+    let mut leases = Vec::new();
+    for shard in 0..store.shard_count() {
+        leases.push(store.acquire(shard).await.unwrap());
+    }
+    // More than a log holds, so that some of it has had its checkpoint, and more than the backup runs ahead.
+    let content = large().slice(..1 << 20);
+    for id in 0..40 {
+        let packs = vec![(id, Some(content.clone()))];
+        leases[1].commit(Batch { packs, ..records([id.into()]) }).await.unwrap();
+    }
+    let (gone, cleared) = (vec![(0, None), (39, None)], Vec::from([1..2, 3..38]));
+    leases[1].commit(Batch { records: vec![(0, None), (2, some("new"))], cleared, packs: gone }).await.unwrap();
+    for name in ["kept", "secret"] {
+        store.catalogue().swap(name, None, some("{}")).await.unwrap();
+    }
+    for (name, content) in [("empty", Bytes::new()), ("large", large())] {
+        store.blobs().put_whole(name, content).await.unwrap();
+    }
+
+    let (sender, mut pieces) = tokio::sync::mpsc::channel::<yukue_store::Result<Bytes>>(1);
+    let fetch = async {
+        let mut file = Vec::from(pieces.recv().await.unwrap().unwrap());
+        leases[1].commit(Batch { packs: vec![(38, None)], ..records([99]) }).await.unwrap();
+        store.blobs().delete("large").await.unwrap();
+        while let Some(piece) = pieces.recv().await {
+            file.extend(piece.unwrap());
+        }
+        file
+    };
+    let (((), file), copy) =
+        (tokio::join!(backup::write(&*store, "secret", sender), fetch), Faulty::new(store.shard_count()));
+    let restore = || backup::restore(backup::Reader::new(&file[..]).unwrap(), &copy);
+    restore().await.unwrap();
+
+    let lease = copy.acquire(1).await.unwrap();
+    assert_eq!(
+        lease.scan(0..u128::MAX, 99).await.unwrap(),
+        [(2, "new".into()), (38, "value".into()), (39, "value".into())]
+    );
+    assert_eq!((copy.pack_bytes(), lease.read(38).await.unwrap() == Some(content)), (38 << 20, true));
+    assert_eq!(Vec::from_iter(copy.catalogue().list("").await.unwrap().into_iter().map(|it| it.name)), ["kept"]);
+    assert_eq!(copy.blobs().get_whole("empty").await.unwrap(), some(""));
+    assert!(copy.blobs().get_whole("large").await.unwrap() == Some(large()));
+    assert!(restore().await.is_err_and(|error| error.to_string().contains("has used this store")));
+
+    let half = Faulty::new(store.shard_count());
+    assert!(backup::restore(backup::Reader::new(&file[..file.len() / 2]).unwrap(), &half).await.is_err());
+    assert!(backup::check_not_half_restored(&half).await.is_err());
 }

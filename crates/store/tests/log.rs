@@ -7,15 +7,15 @@ use yukue_store::{Batch, Embedded, Key, Store, StoreError, faulty::Faulty};
 
 const BLOCK: usize = 4096;
 
-/// Commits records 0, 1 and 2 one by one, changes the log, and returns the keys that are then there.
+/// Commits records 0, 1 and 2 one by one, changes the log that a crash would leave, and returns the keys that are then there.
 async fn after_changing_the_log(change: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<Key>, StoreError> {
     let directory = tempfile::tempdir().unwrap();
     let lease = Embedded::open(directory.path()).unwrap().acquire(0).await.unwrap();
     for key in 0..3 {
         lease.commit(Batch { records: vec![(key, Some("value".into()))], ..Batch::default() }).await.unwrap();
     }
-    drop(lease);
     let mut log = fs::read(directory.path().join("shard-0a.log")).unwrap();
+    drop(lease);
     change(&mut log);
     fs::write(directory.path().join("shard-0a.log"), log).unwrap();
     keys_in(directory.path()).await
@@ -28,16 +28,35 @@ async fn keys_in(directory: &Path) -> Result<Vec<Key>, StoreError> {
 
 #[tokio::test]
 async fn a_torn_last_commit_is_left_out() {
-    assert_eq!(after_changing_the_log(|log| log[2 * BLOCK + 32..].fill(0)).await, Ok(vec![0, 1]));
+    assert_eq!(after_changing_the_log(|log| log[2 * BLOCK + 36..].fill(0)).await, Ok(vec![0, 1]));
     assert_eq!(after_changing_the_log(|log| log.truncate(2 * BLOCK + 10)).await, Ok(vec![0, 1]));
 }
 
 #[tokio::test]
 async fn a_flipped_bit_in_an_earlier_commit_is_reported_and_not_passed_over() {
-    // The salt, the length, the checksum and the content, of the first frame and of the second.
-    for at in [0, 8, 15, 16, 32, BLOCK, BLOCK + 32] {
+    // The salt, the length and the content, of the first frame and of the second.
+    for at in [0, 8, 15, 32, 36, BLOCK, BLOCK + 36] {
         let outcome = after_changing_the_log(|log| log[at] ^= 1).await;
         assert!(matches!(outcome, Err(StoreError::Damaged(_))), "byte {at}: {outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn after_a_stop_in_good_order_no_flipped_bit_loses_a_commit_and_one_in_a_pack_blocks_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let (path, lease) =
+        (directory.path().join("shard-0a.log"), Embedded::open(directory.path()).unwrap().acquire(0).await);
+    lease.unwrap().commit(pack(1, 20)).await.unwrap();
+    let whole = fs::read(&path).unwrap();
+    let content = whole.windows(20).position(|bytes| bytes == [1; 20]).unwrap();
+    for at in 0..content + 25 {
+        let mut log = whole.clone();
+        log[at] ^= 1 << (at % 8);
+        fs::write(&path, log).unwrap();
+        match keys_in(directory.path()).await {
+            Ok(keys) => assert_eq!(keys, [1], "byte {at}"),
+            Err(error) => assert!(matches!(error, StoreError::Damaged(_)) && at < content + 1, "byte {at}: {error}"),
+        }
     }
 }
 

@@ -44,7 +44,9 @@ impl Lead {
             Arc::new(Dev { node, broker, functions, events, monitor, payloads, moving: Default::default() })
         };
         let Services { node, iam, broker, functions, events, monitor, payloads, .. } = services;
-        let api = Arc::new(Api { door, node, broker, iam, functions, events, monitor, payloads, stacks, dev, console });
+        let backups = Default::default();
+        let api = Api { door, node, broker, iam, functions, events, monitor, payloads, stacks, dev, backups, console };
+        let api = Arc::new(api);
         *self.door.services.write() = Some(api.clone());
         Ok(api)
     }

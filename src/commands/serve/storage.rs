@@ -3,22 +3,19 @@
 use std::{fs::File, net::SocketAddr, path::Path, sync::Arc};
 
 use access::Credentials;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cluster::{Node, Profile};
 use hyper::Uri;
-use store::{Address, Embedded, Postgres};
+use store::{Embedded, Postgres, backup::check_not_half_restored};
 
 use super::Options;
+use crate::databases::{Databases, in_its_own_words};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterOptions {
-    /// Be a node of the cluster in this PostgreSQL database. Repeat it to spread shards over several. The password comes from PGPASSWORD.
-    #[arg(long, env = "YUKUE_STORE", hide_env_values = true, value_name = "postgres://…", value_delimiter = ' ')]
-    store: Vec<String>,
-    /// Acknowledge nothing that PostgreSQL has on fewer servers.
-    #[arg(long, env = "YUKUE_COPIES", default_value = "2", value_name = "N", requires = "store", value_parser = clap::value_parser!(u32).range(1..=100))]
-    copies: u32,
+    #[command(flatten)]
+    databases: Databases,
     /// Where the other nodes reach this one directly. By default, the address that it listens on.
     #[arg(long, env = "YUKUE_ADVERTISE", value_name = "URL", requires = "store", value_parser = host_and_port)]
     advertise: Option<String>,
@@ -35,9 +32,11 @@ pub enum Storage {
 
 impl Storage {
     pub async fn open(options: &Options) -> Result<Self> {
-        let (data_dir, ClusterOptions { store, copies, .. }) = (&options.data_dir.path, &options.cluster);
-        if store.is_empty() {
+        let (data_dir, databases) = (&options.data_dir.path, &options.cluster.databases);
+        let addresses = databases.addresses()?;
+        if addresses.is_empty() {
             let store = Embedded::open(data_dir)?;
+            check_not_half_restored(&store).await.map_err(in_its_own_words)?;
             let is_reset = dev::must_be_emptied(&store).await.with_context(|| unloaded(data_dir))?;
             return Ok(Self::Embedded(if is_reset { store.emptied()? } else { store }.into()));
         }
@@ -46,9 +45,9 @@ impl Storage {
             "{} holds the data of a server that ran alone, which a cluster would not use. Choose another with --data-dir",
             data_dir.display()
         );
-        let (addresses, lock) =
-            (store.iter().map(|url| address(url)).collect::<Result<_>>()?, store::lock_directory(data_dir)?);
-        let postgres = Postgres::open(addresses, *copies).await.map_err(in_its_own_words)?;
+        let lock = store::lock_directory(data_dir)?;
+        let postgres = Postgres::open(addresses, databases.copies).await.map_err(in_its_own_words)?;
+        check_not_half_restored(&postgres).await.map_err(in_its_own_words)?;
         if !options.dev
             && !options.unconfined_functions
             && let Some(database) = postgres.without_password().await
@@ -89,7 +88,7 @@ impl Storage {
         let root = match given_key {
             Some(key) => key,
             None => {
-                let stored = cluster::once(&*store, "root", Credentials::generate()?).await?;
+                let stored = cluster::once(&*store, cluster::ROOT_KEY, Credentials::generate()?).await?;
                 stored.write_root(data_dir).with_context(keyless).map(|()| stored)?
             }
         };
@@ -108,25 +107,6 @@ impl Storage {
 
 fn unloaded(data_dir: &Path) -> String {
     format!("cannot load the data in {}", data_dir.display())
-}
-
-fn in_its_own_words(error: store::StoreError) -> anyhow::Error {
-    if let store::StoreError::Failed(why) = error { anyhow!(why) } else { error.into() }
-}
-
-fn address(url: &str) -> Result<Address> {
-    let address: Address = url.parse().map_err(|why| anyhow!("--store: {why}"))?;
-    if address.has_password() {
-        ensure!(
-            std::env::args_os().all(|argument| !argument.to_string_lossy().contains(url)),
-            "--store holds a password, which every user and function on this machine could read. \
-             Set PGPASSWORD, or put the URL in YUKUE_STORE"
-        );
-        return Ok(address);
-    }
-    Ok(std::env::var_os("PGPASSWORD")
-        .iter()
-        .fold(address, |it, password| it.with_password(password.as_encoded_bytes())))
 }
 
 fn host_and_port(text: &str) -> Result<String, &'static str> {

@@ -5,6 +5,8 @@ mod cbor;
 mod exchange;
 mod fault;
 mod form;
+#[cfg(test)]
+mod fuzz;
 mod members;
 mod xml;
 

@@ -2,7 +2,7 @@
 //! `intake` holds the body to what was signed.
 
 mod buckets;
-mod chunked;
+pub(crate) mod chunked;
 mod headers;
 mod intake;
 mod objects;

@@ -22,7 +22,7 @@ use crate::{
 
 pub use send::{AttributeValue, TRACE, raw_attributes};
 
-const DIALECT: Dialect = Dialect {
+pub(crate) const DIALECT: Dialect = Dialect {
     namespace: "http://queue.amazonaws.com/doc/2012-11-05/",
     integers: &[
         "DelaySeconds",

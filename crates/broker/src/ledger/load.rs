@@ -16,8 +16,8 @@ const PAGE_RECORDS: usize = 1024;
 
 impl Ledger {
     pub async fn load(shard: ShardId, node: Arc<Node>, lease: &dyn Lease) -> Result<Self, StoreError> {
-        let (queues, ids, timers, changes, deleted, cooling) = Default::default();
-        let mut ledger = Self { shard, node, queues, ids, timers, changes, deleted, cooling };
+        let (queues, ids, timers, changes, deleted, census, cooling) = Default::default();
+        let mut ledger = Self { shard, node, queues, ids, timers, changes, deleted, census, cooling };
         for kind in [Kind::Counters, Kind::Queue, Kind::PackState, Kind::Deduplication, Kind::Note] {
             let mut keys = kind.keys();
             loop {
@@ -26,6 +26,9 @@ impl Ledger {
                 let Some((last, _)) = page.get(PAGE_RECORDS - 1) else { break };
                 keys.start = last + 1;
             }
+        }
+        if ledger.changes.counters.census != [ledger.changes.packs.census, ledger.census] {
+            return Err(StoreError::Damaged(format!("shard {shard} has lost a record")));
         }
         let now = ledger.time();
         ledger.queues.values_mut().for_each(|running| running.queue.resume(now));

@@ -28,7 +28,7 @@ pub use endings::Note;
 pub use lookup::Lookup;
 pub use outbox::Leaving;
 use records::Kind;
-pub use records::{decode_json, decode_message, story_keys};
+pub use records::{decode_json, decode_message, pack_heading, story_keys};
 
 pub struct Ledger {
     shard: ShardId,
@@ -39,6 +39,8 @@ pub struct Ledger {
     timers: BTreeSet<(Timestamp, QueueId)>,
     changes: Changes,
     deleted: Vec<QueueName>,
+    /// The sum of the queues' ids.
+    census: u64,
     /// Deleted names that can't be used yet: since when, and for how long.
     cooling: HashMap<QueueName, (Timestamp, Duration)>,
 }
@@ -141,6 +143,7 @@ impl Ledger {
         let (id, name, mut queue) = (definition.id, definition.name.clone(), Queue::new(definition));
         queue.simulate(self.node.simulation);
         self.ids.insert(name, id);
+        self.census = self.census.wrapping_add(id.0);
         self.queues.insert(id, Running { queue, timer: None, signals: Signals::default() });
     }
 
@@ -153,6 +156,7 @@ impl Ledger {
         let id = self.ids.remove(name).expect("the queue was just purged");
         self.queues.remove(&id).and_then(|running| running.timer).map(|timer| self.timers.remove(&(timer, id)));
         self.deleted.push(name.clone());
+        self.census = self.census.wrapping_sub(id.0);
         Ok(())
     }
 
@@ -189,6 +193,7 @@ impl Ledger {
         self.changes.sweep();
         self.changes.packs.write(&mut batch, now, |at| queues.get(&at.queue)?.queue.stored(at.seq));
         self.changes.write_deduplication(&mut batch);
+        self.changes.counters.census = [self.changes.packs.census, self.census];
         batch.records.push((Kind::Counters.key(0), Some(records::encode(&self.changes.counters))));
         Commit { batch, listings }
     }

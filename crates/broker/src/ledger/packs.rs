@@ -41,6 +41,8 @@ pub struct Packs {
     lingering: Vec<PackId>,
     sparse: VecDeque<(Timestamp, PackId)>,
     cache: Cache,
+    /// The sum of their ids.
+    pub census: u64,
 }
 
 #[derive(Default)]
@@ -87,7 +89,10 @@ impl Packs {
             let content = Content::default();
             self.packs.insert(*last_pack, Pack { content: Arc::downgrade(&content), ..Pack::default() });
             self.dirty.insert(*last_pack);
-            Open { id: *last_pack, bytes: Vec::with_capacity(PACK_BYTES), messages: 0, content }
+            self.census = self.census.wrapping_add(*last_pack);
+            let mut bytes = Vec::with_capacity(PACK_BYTES);
+            bytes.extend(records::pack_heading(*last_pack));
+            Open { id: *last_pack, bytes, messages: 0, content }
         });
         let place = Place { pack: open.id, offset: open.bytes.len() as u32, length: record.len() as u32 };
         open.bytes.extend_from_slice(record);
@@ -111,6 +116,7 @@ impl Packs {
         alive.for_each(|position| members.push(position));
         members.0.shrink_to_fit();
         self.packs.insert(id, Pack { members, size, ..Pack::default() });
+        self.census = self.census.wrapping_add(id);
     }
 
     /// Has the next commit look at which of the pack's messages are alive, and in what state.
@@ -160,6 +166,7 @@ impl Packs {
                 self.cache.forget(pack.slot);
                 if pack.content.upgrade().is_none_or(|content| content.initialized()) {
                     self.packs.remove(&id);
+                    self.census = self.census.wrapping_sub(id);
                     batch.records.push((Kind::PackState.key(id), None));
                     batch.packs.push((id, None));
                     continue;

@@ -66,6 +66,8 @@ pub struct Counters {
     pub last_note: u64,
     /// The stories that the notes up to this one list have been deleted.
     pub stories_forgotten_through: u64,
+    /// The sums of the ids of all packs and of all queues. A record that is lost fails no checksum, but this shows it.
+    pub census: [u64; 2],
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +82,11 @@ pub struct State<'a> {
     group: Option<&'a str>,
     delivery: Option<Delivery>,
     departure: Option<Departure>,
+}
+
+/// A pack starts with this, so that no other can be taken for it.
+pub fn pack_heading(pack: PackId) -> [u8; 8] {
+    pack.to_le_bytes()
 }
 
 /// A pack's size, and its live messages.
@@ -218,5 +225,39 @@ fn unsealed(record: &[u8]) -> Result<&[u8], StoreError> {
     match record.split_last_chunk() {
         Some((bytes, checksum)) if crc32fast::hash(bytes).to_le_bytes() == *checksum => Ok(bytes),
         _ => Err(StoreError::Damaged("a record fails its checksum".into())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use queue::{Definition, Remembered, Settings, Tags, history::Event};
+
+    use super::*;
+
+    #[test]
+    fn fuzzed_no_record_with_a_right_checksum_is_a_panic() {
+        let (name, queue, now) = (QueueName::new("r", "q").unwrap(), QueueId(1), Timestamp(1_800_000_000_000));
+        let extras = vec![Extra::TextAttribute("a", "String", "b"), Extra::DeadLetterSource(Cow::Borrowed(&name))];
+        let content = Content { id: Uuid::max(), sent_at: now, sender: "me", body_digest: [7; 16], body: "é", extras };
+        let (place, delivery) = (Place { pack: 1, offset: 8, length: 90 }, Some(Delivery::default()));
+        let stored = Stored {
+            seq: 3,
+            place,
+            enqueued_at: now,
+            delay_secs: 1,
+            has_story: true,
+            group: Some("g"),
+            delivery,
+            departure: None,
+        };
+        let definition = Definition::new(queue, name.clone(), Settings::defaults(&name), Tags::default(), now);
+        let seeds = [encode(&content), encode(&(98u32, vec![State::new(queue, stored)])), encode_json(&definition)];
+        fuzz::bytes(&seeds.each_ref().map(|record| unsealed(record).unwrap()), |input| {
+            let record = &sealed(input.into());
+            let _ = (decode::<Counters>(record), decode::<Vec<Remembered>>(record), decode_json::<Vec<Event>>(record));
+            decode_message(record).is_ok()
+                | decode::<PackState>(record).is_ok()
+                | decode_json::<Definition>(record).is_ok()
+        });
     }
 }

@@ -168,6 +168,15 @@ impl Shard {
         Ok(result??)
     }
 
+    /// To be asked before a send is decided. A commit that failed for it would fail the consumers' calls too.
+    pub async fn check_room(&self) -> Result<(), StoreError> {
+        let store = &self.node.store;
+        if store.is_full() {
+            store.make_room().await?;
+        }
+        if store.is_full() { Err(StoreError::Full) } else { Ok(()) }
+    }
+
     pub fn missed(&self, name: &QueueName, now: Timestamp) {
         const KEPT: usize = 25;
         let mut misses = self.misses.lock();

@@ -25,8 +25,12 @@ impl Shard {
             Err(error) => {
                 self.decide_unasked(|ledger, now| {
                     ledger.on_id(position.queue, now, |queue, cx| {
-                        tracing::error!("dropped a message of queue {}: {error}", queue.definition().name);
-                        queue.remove(cx, position.seq, &Ending::Damaged);
+                        // A pack is also missing when the shard has been elsewhere since, and its messages have gone.
+                        if queue.glimpse(position.seq).is_some_and(|it| it.place == place) {
+                            let (id, queue_name) = (cx.keys.message_id(position), &queue.definition().name);
+                            tracing::error!("dropped message {id} of queue {queue_name}: {error}");
+                            queue.remove(cx, position.seq, &Ending::Damaged);
+                        }
                     })
                 })?;
                 Ok(None)
@@ -34,9 +38,12 @@ impl Shard {
         }
     }
 
+    /// A pack that is missing or unreadable is empty, so each of its messages counts as damaged and blocks nothing.
     pub(super) async fn fetch<'a>(&self, pack: PackId, content: &'a Content) -> Result<&'a Bytes, StoreError> {
-        let fetch = async || {
-            self.lease()?.read(pack).await?.ok_or_else(|| StoreError::Damaged(format!("pack {pack} is missing")))
+        let fetch = async || match self.lease()?.read(pack).await {
+            Ok(Some(bytes)) if bytes.starts_with(&ledger::pack_heading(pack)) => Ok(bytes),
+            Ok(_) | Err(StoreError::Damaged(_)) => Ok(Bytes::new()),
+            Err(error) => Err(error),
         };
         match content.get() {
             Some(bytes) => Ok(bytes),

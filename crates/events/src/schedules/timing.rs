@@ -167,6 +167,21 @@ mod tests {
         timestamp(format!("{text}Z").parse().unwrap()).unwrap()
     }
 
+    #[test]
+    fn fuzzed_expressions_are_refused_or_run_forward() {
+        let seeds =
+            ["rate(5 minutes)", "cron(0/15 3,4-6 ? JAN-MAR 2#1 2030)", "cron(0 0 L * ? *)", "cron(0 9 15W * ? *)"];
+        fuzz::text(&[&seeds[..], &["at(2030-01-31T12:00:00)"]].concat(), |text| {
+            let (timing, kind) =
+                (Timing { zone: "Europe/Berlin".into(), ..Timing::in_utc(text.into()) }, Kind::Scheduler);
+            let is_accepted = timing.check(kind).is_ok();
+            if let Some(first) = timing.first(kind, at("2027-01-01T00:00")) {
+                assert!(timing.after(kind, first, first).is_none_or(|second| second > first));
+            }
+            is_accepted
+        });
+    }
+
     /// The first three runs in UTC, to the minute.
     fn runs(expression: &str, zone: &str, from: &str) -> String {
         let timing = Timing { zone: zone.into(), ..Timing::in_utc(expression.into()) };

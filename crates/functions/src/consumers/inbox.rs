@@ -162,11 +162,16 @@ impl Functions {
             (_, None) => unrun("RecursiveInvocationDetected"),
             _ if clock.now() > too_old_at => unrun("EventAgeExceeded"),
             (Some(_slot), Some(trace_header)) => {
+                let lease = self.lease(&target).await;
+                if let Some(why) = lease.host_fault() {
+                    tracing::warn!("an asynchronous call of function {} has to wait: {why}", function.name);
+                    return insist(|| self.post(&call, RENEW_EVERY)).await;
+                }
                 let (id, event, attempts) = (call.envelope.request_id, call.event.clone(), call.envelope.failures + 1);
                 let job = Job { id, event, trace_header, client_context: None, source: "Asynchronous call".into() };
                 let age = clock.now().since(call.envelope.accepted_at);
                 self.host.meters.note(function, |it| it.call_age_ms.add(age.as_millis() as f64));
-                let outcome = self.lease(&target).await.invoke(&target, job).await.outcome;
+                let outcome = lease.invoke(&target, job).await.outcome;
                 let condition = match config.retry_after(attempts) {
                     _ if !outcome.is_failure() => "Success",
                     Some(wait) if clock.now() + wait < too_old_at => {

@@ -116,6 +116,7 @@ impl Functions {
         self.host.interpreter(&target.version.config.runtime).await.map_err(queue::Refusal::Invalid)?;
         let (turn, slot) = (batches.take().await, self.slots(&target.function).take().await);
         let (lease, hold) = (self.lease(target).await, self.node.clock.hold());
+        lease.host_fault().map_or(Ok(()), |why| Err(queue::Refusal::invalid(why)))?;
         let Some(batch) = Batch::gather(self, plan, &hold).await? else { return Ok(()) };
 
         // Errors halve how many batches run at once, and each success brings one back. As on AWS, a mapping that reports

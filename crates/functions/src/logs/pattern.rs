@@ -52,3 +52,13 @@ impl Pattern {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn fuzzed_patterns_are_refused_or_can_be_matched() {
+        fuzz::text(&["ERROR -\"not é\" order", "?a ?b"], |text| {
+            super::Pattern::parse(text).map(|pattern| pattern.matches("ERROR é order")).is_ok()
+        });
+    }
+}

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::{
     Finished, Host, Outcome,
     endpoint::{Job, Offer, Report},
-    launch::{MAX_AGE, Process, Trouble},
+    launch::{HOST_FAULT, MAX_AGE, Process, Trouble},
     output::Output,
 };
 use crate::{definitions::Target, folder::Folder, logs::Summary};
@@ -124,6 +124,10 @@ impl Instance {
     pub fn can_take_work(&mut self) -> bool {
         let running = self.process.as_mut().is_ok_and(|process| matches!(process.child.try_wait(), Ok(None)));
         running && self.started.elapsed() < MAX_AGE
+    }
+
+    pub fn host_fault(&self) -> Option<&str> {
+        if let Err(End::Platform((HOST_FAULT, why))) = &self.process { Some(why) } else { None }
     }
 
     pub async fn invoke(&mut self, target: &Target, job: Job) -> Finished {

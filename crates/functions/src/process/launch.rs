@@ -55,8 +55,11 @@ impl Drop for Process {
 /// An error's type and message.
 pub type Trouble = (&'static str, String);
 
+/// The type of an error that is no fault of the function's, as when no descriptor is left.
+pub const HOST_FAULT: &str = "Runtime.Unknown";
+
 fn unknown(error: impl std::fmt::Display) -> Trouble {
-    ("Runtime.Unknown", format!("The process could not be started: {error}"))
+    (HOST_FAULT, format!("The process could not be started: {error}"))
 }
 
 impl Host {

@@ -102,6 +102,11 @@ async fn reap(pool: Weak<Pool>) {
 }
 
 impl Lease {
+    /// Why the host could not start the process. That must not cost a message or a call an attempt.
+    pub fn host_fault(&self) -> Option<&str> {
+        self.instance.as_ref()?.host_fault()
+    }
+
     pub async fn invoke(mut self, target: &Target, job: Job) -> Finished {
         // Taken out, so that an invocation that is dropped halfway ends its process.
         let mut instance = self.instance.take().expect("a lease is used once");

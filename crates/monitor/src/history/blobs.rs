@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use flate2::{Compression, read::ZlibDecoder, write::ZlibEncoder};
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
-use store::{Blobs, Result};
+use store::{Blobs, Result, StoreError};
 
 use crate::metrics::Subject;
 
@@ -32,7 +32,11 @@ pub async fn put(blobs: &dyn Blobs, name: &str, value: &impl Serialize) -> Resul
 
 /// One that is missing or damaged is taken as empty: old figures must not keep alarms from working.
 pub async fn get<T: DeserializeOwned + Default>(blobs: &dyn Blobs, name: &str) -> Result<T> {
-    let (Some(stored), mut bytes) = (blobs.get_whole(name).await?, Vec::new()) else { return Ok(T::default()) };
+    let (stored, mut bytes) = match blobs.get_whole(name).await {
+        Ok(None) => return Ok(T::default()),
+        Err(StoreError::Damaged(_)) => Default::default(),
+        outcome => (outcome?.unwrap_or_default(), Vec::new()),
+    };
     let value =
         ZlibDecoder::new(&stored[..]).read_to_end(&mut bytes).ok().and_then(|_| postcard::from_bytes(&bytes).ok());
     Ok(value.unwrap_or_else(|| {

@@ -8,18 +8,21 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::BoxStream};
-use redb::{ReadableTable, TableDefinition, WriteTransaction};
+use redb::{ReadTransaction, ReadableTable, TableDefinition, WriteTransaction};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::file::{DatabaseFile, Layout, Outcome, blocking};
-use crate::{Blobs, Result, StoreError};
+use crate::{
+    Blobs, Result, StoreError,
+    backup::{Item, Sink},
+};
 
 type Upload = u64;
 
 /// Name to upload and size.
 const NAMES: TableDefinition<&str, (Upload, u64)> = TableDefinition::new("names");
-/// Upload and offset to bytes.
-const CHUNKS: TableDefinition<(Upload, u64), &[u8]> = TableDefinition::new("chunks");
+/// Upload and offset to checksum and bytes.
+const CHUNKS: TableDefinition<(Upload, u64), (u32, &[u8])> = TableDefinition::new("chunks");
 const UNFINISHED: TableDefinition<Upload, ()> = TableDefinition::new("unfinished");
 const LAST_UPLOAD: TableDefinition<(), Upload> = TableDefinition::new("last_upload");
 
@@ -32,6 +35,7 @@ const QUICK_REPAIR_BYTES: u64 = 64 << 20;
 
 pub const LAYOUT: Layout = Layout {
     cache_bytes: 2 << 20,
+    is_checked_at_start: false,
     create_tables: |transaction| {
         transaction.open_table(NAMES)?;
         transaction.open_table(CHUNKS)?;
@@ -40,11 +44,11 @@ pub const LAYOUT: Layout = Layout {
 };
 
 pub struct BlobFile {
-    file: Arc<DatabaseFile>,
+    pub file: Arc<DatabaseFile>,
     /// Set once the uploads that the last process left unfinished are gone.
     swept: OnceCell<()>,
     /// redb takes one writer. The others wait here in order, and not each on a thread with a heap of its own.
-    turn: Mutex<()>,
+    pub turn: Mutex<()>,
 }
 
 impl BlobFile {
@@ -91,8 +95,8 @@ impl BlobFile {
                 self.check_room()?;
                 buffer.reserve_exact(BUFFER_BYTES - buffer.len());
                 buffer.extend_from_slice(&bytes.split_to(BUFFER_BYTES - buffer.len()));
-                let so_far = *upload;
-                let write = self.write(move |it| Ok((Some(append(it, so_far, offset, &buffer)?), buffer)));
+                let (name, so_far) = (name.to_owned(), *upload);
+                let write = self.write(move |it| Ok((Some(append(it, &name, so_far, offset, &buffer)?), buffer)));
                 (*upload, buffer) = write.await?;
                 buffer.clear();
                 offset += BUFFER_BYTES as u64;
@@ -105,7 +109,7 @@ impl BlobFile {
         // Should this last write be in doubt, the chunks may have a name by now and must stay.
         let (name, so_far) = (name.to_owned(), upload.take());
         let finish = self.write(move |transaction| {
-            let upload = append(transaction, so_far, offset, &buffer)?;
+            let upload = append(transaction, &name, so_far, offset, &buffer)?;
             transaction.open_table(UNFINISHED)?.remove(upload)?;
             unlink(transaction, &name)?;
             transaction.open_table(NAMES)?.insert(name.as_str(), (upload, offset + buffer.len() as u64))?;
@@ -129,23 +133,7 @@ impl Blobs for BlobFile {
 
     async fn get(&self, name: &str, range: Range<u64>) -> Result<Option<Bytes>> {
         let name = name.to_owned();
-        let get = self.file.read(move |transaction| {
-            let Some((upload, size)) = transaction.open_table(NAMES)?.get(name.as_str())?.map(|row| row.value()) else {
-                return Ok(None);
-            };
-            let end = range.end.min(size);
-            let start = range.start.min(end);
-            let first = start - start % CHUNK_BYTES as u64;
-            let mut bytes = Vec::with_capacity((end - start) as usize);
-            for chunk in transaction.open_table(CHUNKS)?.range((upload, first)..(upload, end))? {
-                let (key, chunk) = chunk?;
-                let (at, chunk) = (key.value().1, chunk.value());
-                bytes
-                    .extend_from_slice(&chunk[start.saturating_sub(at) as usize..chunk.len().min((end - at) as usize)]);
-            }
-            Ok(Some(bytes.into()))
-        });
-        get.await
+        self.file.read(move |transaction| read(transaction, &name, range)).await
     }
 
     async fn page(&self, prefix: &str, after: &str, limit: usize) -> Result<Vec<(String, u64)>> {
@@ -168,8 +156,53 @@ impl Blobs for BlobFile {
     }
 }
 
+fn checksum(name: &str, at: u64, chunk: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    [name.as_bytes(), &at.to_le_bytes(), chunk].into_iter().for_each(|part| hasher.update(part));
+    hasher.finalize()
+}
+
+fn read(transaction: &ReadTransaction, name: &str, range: Range<u64>) -> Outcome<Option<Bytes>> {
+    let Some((upload, size)) = transaction.open_table(NAMES)?.get(name)?.map(|row| row.value()) else {
+        return Ok(None);
+    };
+    let (end, damaged) = (range.end.min(size), || redb::Error::Corrupted(format!("{name:?} fails its checksum")));
+    let start = range.start.min(end);
+    let (first, mut bytes) = (start - start % CHUNK_BYTES as u64, Vec::new());
+    bytes.try_reserve_exact((end - start) as usize).map_err(|_| damaged())?;
+    let table = transaction.open_table(CHUNKS)?;
+    for at in (first..end).step_by(CHUNK_BYTES) {
+        let row = table.get((upload, at))?.ok_or_else(damaged)?;
+        let (expected, chunk) = row.value();
+        if expected != checksum(name, at, chunk) || chunk.len() as u64 != (size - at).min(CHUNK_BYTES as u64) {
+            return Err(damaged());
+        }
+        bytes.extend_from_slice(&chunk[start.saturating_sub(at) as usize..chunk.len().min((end - at) as usize)]);
+    }
+    Ok(Some(bytes.into()))
+}
+
+/// Blocks.
+pub fn send_all(transaction: &ReadTransaction, to: &Sink) -> Outcome<()> {
+    for row in transaction.open_table(NAMES)?.iter()? {
+        let (name, stored) = row?;
+        to.send_blocking(Item::Blob(name.value().into()))?;
+        for at in (0..stored.value().1).step_by(CHUNK_BYTES) {
+            let chunk = read(transaction, name.value(), at..at + CHUNK_BYTES as u64)?;
+            to.send_blocking(Item::BlobPart(chunk.unwrap_or_default()))?;
+        }
+    }
+    Ok(())
+}
+
 /// Adds chunks to an upload, starting one if there is none.
-fn append(transaction: &WriteTransaction, upload: Option<Upload>, offset: u64, bytes: &[u8]) -> Outcome<Upload> {
+fn append(
+    transaction: &WriteTransaction,
+    name: &str,
+    upload: Option<Upload>,
+    offset: u64,
+    bytes: &[u8],
+) -> Outcome<Upload> {
     let upload = match upload {
         Some(upload) => upload,
         None => {
@@ -182,7 +215,7 @@ fn append(transaction: &WriteTransaction, upload: Option<Upload>, offset: u64, b
     };
     let mut chunks = transaction.open_table(CHUNKS)?;
     for (at, chunk) in (offset..).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
-        chunks.insert((upload, at), chunk)?;
+        chunks.insert((upload, at), (checksum(name, at, chunk), chunk))?;
     }
     Ok(upload)
 }

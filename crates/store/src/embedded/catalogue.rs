@@ -2,16 +2,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redb::{ReadableTable, TableDefinition};
+use redb::{ReadTransaction, ReadableTable, TableDefinition};
 
-use super::file::{DatabaseFile, Layout};
+use super::file::{DatabaseFile, Layout, Outcome};
 use crate::{Catalogue, Definition, Result, StoreError, Version};
 
 const DEFINITIONS: TableDefinition<&str, (Version, &[u8])> = TableDefinition::new("definitions");
 const LAST_VERSION: TableDefinition<(), Version> = TableDefinition::new("last_version");
 
-pub const LAYOUT: Layout =
-    Layout { cache_bytes: 1 << 20, create_tables: |transaction| Ok(transaction.open_table(DEFINITIONS).map(drop)?) };
+pub const LAYOUT: Layout = Layout {
+    cache_bytes: 1 << 20,
+    is_checked_at_start: true,
+    create_tables: |transaction| Ok(transaction.open_table(DEFINITIONS).map(drop)?),
+};
 
 pub struct CatalogueFile(pub Arc<DatabaseFile>);
 
@@ -19,19 +22,7 @@ pub struct CatalogueFile(pub Arc<DatabaseFile>);
 impl Catalogue for CatalogueFile {
     async fn list(&self, prefix: &str) -> Result<Vec<Definition>> {
         let prefix = prefix.to_owned();
-        let list = self.0.read(move |transaction| {
-            let mut definitions = Vec::new();
-            for row in transaction.open_table(DEFINITIONS)?.range(prefix.as_str()..)? {
-                let (name, stored) = row?;
-                let (name, (version, value)) = (name.value(), stored.value());
-                if !name.starts_with(&prefix) {
-                    break;
-                }
-                definitions.push(Definition { name: name.into(), version, value: Bytes::copy_from_slice(value) });
-            }
-            Ok(definitions)
-        });
-        list.await
+        self.0.read(move |transaction| list(transaction, &prefix)).await
     }
 
     async fn swap(&self, name: &str, expected: Option<Version>, value: Option<Bytes>) -> Result<Version> {
@@ -52,4 +43,17 @@ impl Catalogue for CatalogueFile {
         });
         swap.await?
     }
+}
+
+pub fn list(transaction: &ReadTransaction, prefix: &str) -> Outcome<Vec<Definition>> {
+    let mut definitions = Vec::new();
+    for row in transaction.open_table(DEFINITIONS)?.range(prefix..)? {
+        let (name, stored) = row?;
+        let (name, (version, value)) = (name.value(), stored.value());
+        if !name.starts_with(prefix) {
+            break;
+        }
+        definitions.push(Definition { name: name.into(), version, value: Bytes::copy_from_slice(value) });
+    }
+    Ok(definitions)
 }

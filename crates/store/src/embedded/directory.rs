@@ -16,7 +16,6 @@ use crate::{FORMAT, ShardId, StoreError, private_file};
 pub const STAMP: &str = "format.json";
 pub const CATALOGUE: &str = "catalogue.redb";
 pub const BLOBS: &str = "blobs.redb";
-const SHARDS: ShardId = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -45,11 +44,12 @@ pub struct Directory {
     pub path: PathBuf,
     /// Absent until every file of a new store exists. Once it is there, a missing file is damage.
     stamp: Option<Stamp>,
+    shards: ShardId,
     _lock: File,
 }
 
 impl Directory {
-    pub fn claim(path: &Path) -> Result<Self, OpenError> {
+    pub fn claim(path: &Path, shards_if_new: ShardId) -> Result<Self, OpenError> {
         let unwritable = |error| OpenError::Unwritable(path.into(), error);
         let lock = lock_directory(path)?;
         let damaged = |why: String| OpenError::Unreadable(path.join(STAMP), StoreError::Damaged(why));
@@ -58,11 +58,13 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(unwritable(error)),
         };
+        let shards = stamp.as_ref().map_or(shards_if_new, |stamp| stamp.shards);
         match stamp {
             Some(Stamp { format, .. }) if format > FORMAT => Err(OpenError::Newer(path.into(), format)),
             Some(Stamp { shards: 0, .. }) => Err(damaged("it names no shards".into())),
-            Some(Stamp { is_discarded: true, .. }) => Self { path: path.into(), stamp, _lock: lock }.emptied(),
-            _ => Ok(Self { path: path.into(), stamp, _lock: lock }),
+            _ if path.join(&shard_files(shards)[0]).exists() => Err(damaged("it leaves out a shard".into())),
+            Some(Stamp { is_discarded: true, .. }) => Self { path: path.into(), stamp, shards, _lock: lock }.emptied(),
+            _ => Ok(Self { path: path.into(), stamp, shards, _lock: lock }),
         }
     }
 
@@ -87,7 +89,7 @@ impl Directory {
     }
 
     pub fn shard_count(&self) -> ShardId {
-        self.stamp.as_ref().map_or(SHARDS, |stamp| stamp.shards)
+        self.shards
     }
 
     pub fn open(&self, name: &str, layout: Layout) -> Result<Arc<DatabaseFile>, OpenError> {
@@ -120,7 +122,7 @@ impl Directory {
         }
         let write = || {
             File::open(&self.path)?.sync_all()?;
-            self.write_stamp(&Stamp { format: FORMAT, shards: SHARDS, is_discarded: false })?;
+            self.write_stamp(&Stamp { format: FORMAT, shards: self.shards, is_discarded: false })?;
             // A parent that we may not read is one in which we created nothing.
             let parents = self.path.canonicalize()?;
             parents.ancestors().skip(1).map_while(|parent| File::open(parent).ok()).for_each(|parent| {

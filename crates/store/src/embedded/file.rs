@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -26,6 +27,8 @@ pub type Outcome<T> = Result<T, redb::Error>;
 pub struct Layout {
     /// redb's default is 1 GiB a file.
     pub cache_bytes: usize,
+    /// redb checks its pages only in this way, which reads the whole file and refuses it for any damage.
+    pub is_checked_at_start: bool,
     pub create_tables: fn(&WriteTransaction) -> Outcome<()>,
 }
 
@@ -54,7 +57,7 @@ impl DatabaseFile {
     }
 
     pub fn open(path: &Path, layout: Layout) -> Result<Arc<Self>> {
-        Self::new(path, layout, builder(layout).open(path).map_err(Into::into))
+        Self::new(path, layout, guarded(|| Ok(builder(layout).open(path)?)))
     }
 
     fn new(path: &Path, layout: Layout, database: Outcome<Database>) -> Result<Arc<Self>> {
@@ -84,8 +87,17 @@ impl DatabaseFile {
     }
 
     /// Blocks.
+    pub fn freeze(&self) -> Result<ReadTransaction> {
+        self.using(|database| Ok(database.begin_read()?))
+    }
+
+    /// Blocks.
     pub fn using<T>(&self, work: impl FnOnce(&Database) -> Outcome<T>) -> Result<T> {
-        Ok(self.with_database(work).inspect_err(|_| *self.database.write() = None)?)
+        let close = |_: &_| *self.database.write() = None;
+        guarded(|| self.with_database(work)).inspect_err(close).map_err(|error| match error.into() {
+            StoreError::Damaged(why) => StoreError::Damaged(format!("in {}, {why}", self.path.display())),
+            other => other,
+        })
     }
 
     pub fn bytes(&self) -> io::Result<u64> {
@@ -104,7 +116,11 @@ impl DatabaseFile {
         self.freed_bytes.store(0, SeqCst);
         let mut held = self.database.write();
         let Some(mut database) = held.take() else { return Ok(()) };
-        database.compact(redb::CompactionMode::Balanced).map_err(redb::Error::from)?;
+        match database.compact(redb::CompactionMode::Balanced) {
+            // A backup is reading it.
+            Ok(_) | Err(redb::CompactionError::TransactionInProgress) => {}
+            Err(error) => return Err(redb::Error::from(error).into()),
+        }
         *held = Some(database);
         Ok(())
     }
@@ -116,7 +132,9 @@ impl DatabaseFile {
             }
             let mut closed = self.database.write();
             if closed.is_none() {
-                *closed = Some(builder(self.layout).open(&self.path)?);
+                // Not as damage, which would be blamed on the one pack or blob that was asked for.
+                let database = guarded(|| Ok(builder(self.layout).open(&self.path)?));
+                *closed = Some(database.map_err(|error| io::Error::other(format!("cannot open it again: {error}")))?);
             }
         }
     }
@@ -131,9 +149,14 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
     task.await.map_err(|error| StoreError::Failed(error.to_string()))?
 }
 
+/// redb trusts the pages that it reads, and panics at one that makes no sense.
+fn guarded<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(redb::Error::Corrupted("a page makes no sense".into())))
+}
+
 fn builder(layout: Layout) -> Builder {
     let mut builder = Builder::new();
-    builder.set_cache_size(layout.cache_bytes);
+    builder.set_cache_size(layout.cache_bytes).set_check_integrity_on_open(layout.is_checked_at_start);
     builder
 }
 

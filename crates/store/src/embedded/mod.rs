@@ -8,21 +8,39 @@ mod disk;
 mod file;
 mod shard;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
-use crate::{Blobs, Catalogue, Disk, Lease, Result, ShardId, Store};
+use crate::{
+    Blobs, Catalogue, Disk, Lease, Result, ShardId, Store,
+    backup::{Item, Sink},
+};
 use blobs::BlobFile;
 use catalogue::CatalogueFile;
 use directory::Directory;
 pub use directory::{OpenError, lock_directory};
-use shard::ShardFile;
+use file::blocking;
+use shard::{Frozen, ShardFile};
+
+const SHARDS: ShardId = 4;
+/// Producers that keep trying must not keep the shards busy with checkpoints.
+const MAKE_ROOM_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Embedded {
     shards: Vec<Arc<ShardFile>>,
     catalogue: CatalogueFile,
     blobs: BlobFile,
+    is_full: Arc<AtomicBool>,
+    room_made_at: Mutex<Option<Instant>>,
     /// Last, so that its lock outlasts the files.
     directory: Directory,
 }
@@ -34,27 +52,33 @@ impl Embedded {
 
     /// Opens the store in `path`, creating it if there is none.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
-        Self::in_directory(Directory::claim(path)?)
+        Self::open_sized(path, SHARDS)
+    }
+
+    /// If it is created, it has so many shards.
+    pub fn open_sized(path: &Path, shards: ShardId) -> Result<Self, OpenError> {
+        Self::in_directory(Directory::claim(path, shards)?)
     }
 
     /// A new store in its place.
     pub fn emptied(self) -> Result<Self, OpenError> {
-        let Self { shards, catalogue, blobs, directory } = self;
+        let Self { shards, catalogue, blobs, directory, .. } = self;
         drop((shards, catalogue, blobs));
         Self::in_directory(directory.emptied()?)
     }
 
     fn in_directory(directory: Directory) -> Result<Self, OpenError> {
+        let is_full = Arc::new(AtomicBool::new(!disk::has_room(&directory.path).unwrap_or(true)));
         let shard = |n| {
             let [database, a, b] = directory::shard_files(n);
             let file = directory.open(&database, shard::LAYOUT)?;
-            Ok(ShardFile::new(file, [directory.plain_file(&a)?, directory.plain_file(&b)?]))
+            Ok(ShardFile::new(file, [directory.plain_file(&a)?, directory.plain_file(&b)?], is_full.clone()))
         };
         let shards = (0..directory.shard_count()).map(shard).collect::<Result<_, _>>()?;
         let catalogue = CatalogueFile(directory.open(directory::CATALOGUE, catalogue::LAYOUT)?);
         let blobs = BlobFile::new(directory.open(directory::BLOBS, blobs::LAYOUT)?);
         directory.stamp()?;
-        Ok(Self { shards, catalogue, blobs, directory })
+        Ok(Self { shards, catalogue, blobs, is_full, room_made_at: Mutex::default(), directory })
     }
 }
 
@@ -74,6 +98,44 @@ impl Store for Embedded {
 
     fn blobs(&self) -> &dyn Blobs {
         &self.blobs
+    }
+
+    async fn copy(&self, to: Sink) -> Result<()> {
+        let (shards, catalogue, blobs) = (self.shards.clone(), self.catalogue.0.clone(), self.blobs.file.clone());
+        // All else stands still while the catalogue is frozen, so that is the moment of the whole.
+        let turn = self.blobs.turn.lock().await;
+        let freeze = blocking(move || {
+            let (shards, _pauses): (Vec<Frozen>, Vec<_>) =
+                shards.iter().map(|it| it.freeze()).collect::<Result<_>>()?;
+            Ok((shards, catalogue.freeze()?, blobs.freeze()?))
+        });
+        let (shards, catalogue, blobs) = freeze.await?;
+        drop(turn);
+        blocking(move || {
+            let mut definitions = catalogue::list(&catalogue, "")?.into_iter();
+            definitions.try_for_each(|it| to.send_blocking(Item::Definition(it.name, it.value)))?;
+            (0..).zip(shards).try_for_each(|(id, shard)| shard.send(id, &to))?;
+            Ok(blobs::send_all(&blobs, &to)?)
+        })
+        .await
+    }
+
+    fn is_full(&self) -> bool {
+        self.is_full.load(SeqCst)
+    }
+
+    async fn make_room(&self) -> Result<()> {
+        let is_due = || {
+            let mut last = self.room_made_at.lock();
+            last.is_none_or(|at| at.elapsed() > MAKE_ROOM_EVERY).then(|| *last = Some(Instant::now())).is_some()
+        };
+        if !disk::has_room(&self.directory.path)? && is_due() {
+            let shards = self.shards.clone();
+            let make = move || shards.iter().try_for_each(|shard| shard.make_room());
+            blocking(make).await?;
+        }
+        self.is_full.store(!disk::has_room(&self.directory.path)?, SeqCst);
+        Ok(())
     }
 
     fn disk(&self) -> Option<Disk> {

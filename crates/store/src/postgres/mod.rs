@@ -9,6 +9,7 @@ mod address;
 mod blobs;
 mod catalogue;
 mod connection;
+mod copy;
 mod database;
 mod primary;
 mod roster;
@@ -22,9 +23,12 @@ use futures_util::future::{join_all, try_join_all};
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
-use crate::{Blobs, Catalogue, Lease, Result, Roster, ShardId, Store, StoreError};
+use crate::{Blobs, Catalogue, Lease, Result, Roster, ShardId, Store, StoreError, backup::Sink};
 pub use address::Address;
 use database::Database;
+
+/// For each database. They can't be split later, and a node with none only forwards.
+const SHARDS: ShardId = 32;
 
 pub struct Postgres {
     /// The first is the home. Shards are dealt to all in turn.
@@ -40,8 +44,14 @@ pub struct Postgres {
 impl Postgres {
     /// Creates the store if there is none. No write succeeds on fewer than `least_copies`.
     pub async fn open(addresses: Vec<Address>, least_copies: u32) -> Result<Self> {
+        let shards = SHARDS * addresses.len() as ShardId;
+        Self::open_sized(addresses, least_copies, shards).await
+    }
+
+    /// If it is created, it has so many shards.
+    pub async fn open_sized(addresses: Vec<Address>, least_copies: u32, shards: ShardId) -> Result<Self> {
         let databases = try_join_all(addresses.into_iter().map(|it| Database::open(it, least_copies))).await?;
-        let shard_count = stamp::check_or_create(&databases).await?;
+        let shard_count = stamp::check_or_create(&databases, shards.into()).await?;
         Ok(Self { databases: databases.into(), shard_count, duty: None, tenure: None, swept: OnceCell::new() })
     }
 
@@ -72,6 +82,10 @@ impl Store for Postgres {
 
     fn blobs(&self) -> &dyn Blobs {
         self
+    }
+
+    async fn copy(&self, to: Sink) -> Result<()> {
+        self.send_all(&to).await
     }
 
     fn roster(&self) -> Option<&dyn Roster> {

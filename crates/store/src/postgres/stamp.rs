@@ -10,9 +10,6 @@ use super::{
 };
 use crate::{FORMAT, Result, ShardId, StoreError};
 
-/// For each database. They can't be split later, and a node with none only forwards.
-const SHARDS: usize = 32;
-
 #[derive(Clone, Copy)]
 struct Stamp {
     store: Uuid,
@@ -23,7 +20,7 @@ struct Stamp {
 }
 
 /// Returns the number of shards.
-pub async fn check_or_create(databases: &[Arc<Database>]) -> Result<ShardId> {
+pub async fn check_or_create(databases: &[Arc<Database>], shards: i32) -> Result<ShardId> {
     let (home, places) = (&databases[0], databases.len() as i32);
     let refusal = |database: &Database, why: &str| StoreError::Failed(format!("{} {why}", database.primary().name));
     let mut stamps = Vec::new();
@@ -31,7 +28,6 @@ pub async fn check_or_create(databases: &[Arc<Database>]) -> Result<ShardId> {
     for database in databases.iter().rev() {
         stamps.insert(0, read(database).await?);
     }
-    let shards = (SHARDS * databases.len()) as i32;
     let first = match stamps[0] {
         Some(stamp) => stamp,
         None if stamps.iter().any(Option::is_some) => {

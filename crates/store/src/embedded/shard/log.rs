@@ -3,18 +3,22 @@
 //! A frame starts on a block of its own, so writing it can't tear an earlier one. Each time that the file is
 //! used again it is written over from its start, under a new random salt, so neither an old frame nor a message's body
 //! can pass for a new one.
+//!
+//! Only the last frame can be torn by a crash, so a fault in any other is damage. A log that is closed in good order ends
+//! with an empty frame, and then that holds for all its commits.
 
 use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
+use bytes::Bytes;
 use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Result, StoreError, embedded::disk};
+use crate::{Batch, Key, Result, StoreError, embedded::disk};
 
 const BLOCK_BYTES: usize = 4096;
 /// The file grows in steps, since a sync costs more when it changes the file's size.
 const GROWTH_BYTES: u64 = 256 << 10;
-const HEADER_BYTES: usize = 28;
+const HEADER_BYTES: usize = 32;
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 pub type Salt = [u8; 8];
@@ -29,6 +33,15 @@ struct Header {
     /// The length of the log before this one, whose last frames could otherwise be lost unnoticed.
     #[serde(with = "postcard::fixint::le")]
     follows: u64,
+    /// The checksum of all but the packs' bytes, in which each message has one of its own.
+    #[serde(with = "postcard::fixint::le")]
+    outline: u32,
+}
+
+struct Frame<'a> {
+    header: Header,
+    content: &'a [u8],
+    end: usize,
 }
 
 pub struct Log {
@@ -39,6 +52,8 @@ pub struct Log {
     follows: u64,
     file_bytes: u64,
     buffer: Vec<u8>,
+    /// Whether its last frame is a commit.
+    is_unsealed: bool,
 }
 
 impl Log {
@@ -46,17 +61,31 @@ impl Log {
     /// that is in the database.
     pub fn open(path: &Path, salt: Salt, before: Option<&Self>, mut replay: impl FnMut(Batch)) -> Result<Self> {
         let (file, bytes) = (File::options().write(true).open(path)?, std::fs::read(path)?);
-        let (mut last, mut end, mut follows) = (0, 0, 0);
-        while let Some((header, content)) = frame(&bytes, end, salt) {
-            if before.is_some_and(|before| before.end != header.follows) {
+        let is_whole_at = |start| Frame::at(&bytes, start, salt).is_some_and(|frame| frame.is_whole());
+        let has_frame_from = |first| (first..bytes.len()).step_by(BLOCK_BYTES).any(is_whole_at);
+        let (mut last, mut end, mut follows, mut is_unsealed) = (0, 0, 0, false);
+        while let Some(frame) = Frame::at(&bytes, end, salt) {
+            let batch = postcard::from_bytes::<Batch>(frame.content);
+            if !frame.is_whole() {
+                if !has_frame_from(frame.end) {
+                    tracing::warn!(
+                        "the last commit in {} is not whole, as after a crash, and is left out",
+                        path.display()
+                    );
+                    break;
+                } else if !batch.as_ref().is_ok_and(|batch| outline(batch) == frame.header.outline) {
+                    break;
+                }
+                tracing::error!("{} is damaged after byte {end}, in what holds only messages' content", path.display());
+            }
+            if before.is_some_and(|before| before.end != frame.header.follows) {
                 return Err(damaged(path, "the commits follow one that is missing from the shard's other log"));
             }
-            replay(postcard::from_bytes(content).map_err(|error| damaged(path, error))?);
-            (last, end) = (end, end + (HEADER_BYTES + content.len()).next_multiple_of(BLOCK_BYTES));
-            follows = header.follows;
+            let batch = batch.map_err(|error| damaged(path, error))?;
+            (last, end, follows, is_unsealed) = (end, frame.end, frame.header.follows, !batch.is_empty());
+            replay(batch);
         }
-        // Only the last frame can be torn by a crash. One with another after it had been acknowledged.
-        if (end..bytes.len()).step_by(BLOCK_BYTES).any(|start| frame(&bytes, start, salt).is_some()) {
+        if has_frame_from(end) {
             return Err(damaged(path, format!("the commit at byte {end} fails its checksum")));
         }
         // The last frame's sync may have failed, or never run, and it is about to be relied on.
@@ -65,7 +94,8 @@ impl Log {
             file.sync_data()?;
         }
         disk::write_directly(&file, BLOCK_BYTES as u32);
-        Ok(Self { file, salt, end: end as u64, follows, file_bytes: bytes.len() as u64, buffer: Vec::new() })
+        let (end, file_bytes) = (end as u64, bytes.len() as u64);
+        Ok(Self { file, salt, end, follows, file_bytes, buffer: Vec::new(), is_unsealed })
     }
 
     /// Returns once the batch is synced.
@@ -78,16 +108,21 @@ impl Log {
         let (header, rest) = blocks.split_at_mut(HEADER_BYTES);
         let checksum = crc32fast::hash(postcard::to_slice(batch, rest).expect("it was measured"));
         rest[length..].fill(0);
-        let fields = Header { salt: self.salt, length: length as u64, checksum, follows: self.follows };
+        let (salt, follows) = (self.salt, self.follows);
+        let fields = Header { salt, length: length as u64, checksum, follows, outline: outline(batch) };
         postcard::to_slice(&fields, header).expect("a header has a fixed size");
 
         self.file.write_all_at(blocks, self.end)?;
         self.file.sync_data()?;
-        (self.end, self.file_bytes) = (end, self.file_bytes.max(padded_end));
+        (self.end, self.file_bytes, self.is_unsealed) = (end, self.file_bytes.max(padded_end), !batch.is_empty());
         if self.buffer.len() > KEPT_BUFFER_BYTES {
             self.buffer = Vec::new();
         }
         Ok(())
+    }
+
+    pub fn seal(&mut self) -> io::Result<()> {
+        if self.is_unsealed { self.append(&Batch::default()) } else { Ok(()) }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -102,7 +137,7 @@ impl Log {
 
     /// Starts over. All that it holds must be in a checkpoint that names the new salt.
     pub fn restart(&mut self, salt: Salt) {
-        (self.salt, self.end) = (salt, 0);
+        (self.salt, self.end, self.is_unsealed) = (salt, 0, false);
     }
 }
 
@@ -113,11 +148,31 @@ fn aligned(buffer: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
     &mut buffer[start..start + bytes]
 }
 
-/// The frame at `start`, if a whole one with this salt is there.
-fn frame(bytes: &[u8], start: usize, salt: Salt) -> Option<(Header, &[u8])> {
-    let (header, rest) = postcard::take_from_bytes::<Header>(bytes.get(start..)?).ok()?;
-    let content = rest.get(..usize::try_from(header.length).ok()?).filter(|content| !content.is_empty())?;
-    (header.salt == salt && crc32fast::hash(content) == header.checksum).then_some((header, content))
+impl<'a> Frame<'a> {
+    /// If one with this salt starts there.
+    fn at(bytes: &'a [u8], start: usize, salt: Salt) -> Option<Self> {
+        let (header, rest) = postcard::take_from_bytes::<Header>(bytes.get(start..)?).ok()?;
+        let content = rest.get(..usize::try_from(header.length).ok()?).filter(|content| !content.is_empty())?;
+        let end = start + (HEADER_BYTES + content.len()).next_multiple_of(BLOCK_BYTES);
+        (header.salt == salt).then_some(Self { header, content, end })
+    }
+
+    fn is_whole(&self) -> bool {
+        crc32fast::hash(self.content) == self.header.checksum
+    }
+}
+
+fn outline(Batch { records, cleared, packs }: &Batch) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    let mut add = |key: Key, size: Option<usize>, bytes: &[u8]| {
+        [&key.to_le_bytes(), &size.map_or(u64::MAX, |size| size as u64).to_le_bytes()[..], bytes]
+            .into_iter()
+            .for_each(|part| hasher.update(part));
+    };
+    records.iter().for_each(|(key, value)| add(*key, value.as_ref().map(Bytes::len), value.as_deref().unwrap_or(b"")));
+    cleared.iter().for_each(|keys| add(keys.start, None, &keys.end.to_le_bytes()));
+    packs.iter().for_each(|(id, content)| add((*id).into(), content.as_ref().map(Bytes::len), b""));
+    hasher.finalize()
 }
 
 fn damaged(path: &Path, why: impl std::fmt::Display) -> StoreError {

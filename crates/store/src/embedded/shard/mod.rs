@@ -3,6 +3,7 @@
 //! which is too dear for each sync.
 
 mod checkpoint;
+mod copy;
 mod log;
 mod recent;
 mod tables;
@@ -12,7 +13,7 @@ use std::{
     path::PathBuf,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
 };
 
@@ -24,6 +25,7 @@ use redb::ReadableDatabase;
 use super::file::{DatabaseFile, blocking};
 use crate::{Batch, Key, Lease, PackId, Result, StoreError};
 use checkpoint::{Shared, Spare};
+pub use copy::Frozen;
 use log::Log;
 use recent::{Layers, Recent};
 pub use tables::LAYOUT;
@@ -41,11 +43,14 @@ pub struct ShardFile {
     logs: Mutex<Option<(Log, Spare)>>,
     /// Not stored: the directory's lock already keeps other processes out.
     epoch: AtomicU64,
+    /// The whole store's.
+    is_full: Arc<AtomicBool>,
 }
 
 impl ShardFile {
-    pub fn new(file: Arc<DatabaseFile>, log_paths: [PathBuf; 2]) -> Arc<Self> {
-        Arc::new(Self { shared: Shared::new(file), log_paths, logs: Mutex::default(), epoch: AtomicU64::default() })
+    pub fn new(file: Arc<DatabaseFile>, log_paths: [PathBuf; 2], is_full: Arc<AtomicBool>) -> Arc<Self> {
+        let (logs, epoch) = Default::default();
+        Arc::new(Self { shared: Shared::new(file), log_paths, logs, epoch, is_full })
     }
 
     pub async fn acquire(self: &Arc<Self>) -> Result<Arc<dyn Lease>> {
@@ -78,11 +83,7 @@ impl ShardFile {
         let mut held = self.logs.lock();
         let (mut log, mut spare) = held.take_if(|_| self.epoch.load(SeqCst) == epoch).ok_or(StoreError::Fenced)?;
         if batch.packs.iter().any(|(_, content)| content.is_some()) && !self.shared.file.has_room()? {
-            // Giving back what has been deleted may be all that it takes.
-            spare = Spare::empty(&self.shared, self.switch(&mut log, spare)?.into_log()?);
-            if !self.shared.file.has_room()? {
-                return Err(StoreError::Full);
-            }
+            self.is_full.store(true, SeqCst);
         }
         let is_due = log.bytes() >= DUE_BYTES || self.shared.layers.lock().active.changes_to_records() >= DUE_RECORDS;
         if is_due && (spare.ask() || log.bytes() >= FULL_BYTES) {
@@ -91,6 +92,16 @@ impl ShardFile {
         log.append(&batch)?;
         self.shared.layers.lock().active.add(batch);
         *held = Some((log, spare));
+        Ok(())
+    }
+
+    /// Blocks. Has a checkpoint now, which frees what has been deleted.
+    pub fn make_room(&self) -> Result<()> {
+        let mut held = self.logs.lock();
+        if let Some((mut log, spare)) = held.take_if(|(log, _)| log.bytes() > 0) {
+            let spare = Spare::empty(&self.shared, self.switch(&mut log, spare)?.into_log()?);
+            *held = Some((log, spare));
+        }
         Ok(())
     }
 
@@ -110,6 +121,14 @@ impl ShardFile {
             };
             tables::scan(&transaction, &recent, keys, limit)
         })
+    }
+}
+
+impl Drop for ShardFile {
+    fn drop(&mut self) {
+        if let Some((log, _)) = self.logs.get_mut() {
+            let _ = log.seal();
+        }
     }
 }
 
@@ -133,9 +152,14 @@ impl Lease for ShardLease {
     async fn read(&self, pack: PackId) -> Result<Option<Bytes>> {
         let Shared { layers, file, .. } = &*self.shard.shared;
         let recent = layers.lock().pack(pack);
-        match recent {
-            Some(content) => Ok(content),
-            None => file.read(move |transaction| tables::pack(transaction, pack)).await,
+        if let Some(content) = recent {
+            return Ok(content);
+        }
+        let read = || file.read(move |transaction| tables::pack(transaction, pack));
+        match read().await {
+            // Its messages would be dropped, so the file has to say it again once it has been opened anew.
+            Err(StoreError::Damaged(_)) => read().await,
+            outcome => outcome,
         }
     }
 }

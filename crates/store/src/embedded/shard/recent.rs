@@ -33,14 +33,18 @@ impl Recent {
         self.records.len() + self.cleared.len()
     }
 
+    /// Whether the database's record under this key is out of date.
+    pub fn replaces(&self, key: Key) -> bool {
+        self.records.contains_key(&key) || self.cleared.iter().any(|keys| keys.contains(&key))
+    }
+
     /// The first `limit` records in `keys`, given those that the database has there, in order.
     pub fn over<E>(
         &self,
         stored: impl Iterator<Item = Result<(Key, Bytes), E>>,
         limit: usize,
     ) -> Result<Vec<(Key, Bytes)>, E> {
-        let is_current = |key| !self.records.contains_key(&key) && !self.cleared.iter().any(|keys| keys.contains(&key));
-        let current = stored.filter(|row| row.as_ref().map_or(true, |&(key, _)| is_current(key)));
+        let current = stored.filter(|row| row.as_ref().map_or(true, |&(key, _)| !self.replaces(key)));
         let mut rows = current.take(limit).collect::<Result<Vec<_>, _>>()?;
         rows.extend(self.records.iter().filter_map(|(&key, value)| Some((key, value.clone()?))).take(limit));
         rows.sort_by_key(|&(key, _)| key);

@@ -1,6 +1,6 @@
 //! A shard's redb file: its tables, and the transactions on them.
 
-use std::ops::Range;
+use std::{io, ops::Range};
 
 use bytes::Bytes;
 use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
@@ -25,6 +25,7 @@ pub type Logs = (u8, [Salt; 2]);
 
 pub const LAYOUT: Layout = Layout {
     cache_bytes: 8 << 20,
+    is_checked_at_start: false,
     create_tables: |transaction| {
         transaction.open_table(RECORDS)?;
         transaction.open_table(PACKS)?;
@@ -63,6 +64,25 @@ pub fn scan(
     let table = transaction.open_table(RECORDS)?;
     let stored = table.range(keys)?.map(|row| row.map(|(k, v)| (k.value(), Bytes::copy_from_slice(v.value()))));
     Ok(recent.over(stored, limit)?)
+}
+
+pub fn each_record(transaction: &ReadTransaction, mut visit: impl FnMut(Key, Bytes) -> io::Result<()>) -> Outcome<()> {
+    for row in transaction.open_table(RECORDS)?.iter()? {
+        let (key, value) = row?;
+        visit(key.value(), Bytes::copy_from_slice(value.value()))?;
+    }
+    Ok(())
+}
+
+pub fn each_pack(transaction: &ReadTransaction, mut visit: impl FnMut(PackId, Bytes) -> io::Result<()>) -> Outcome<()> {
+    let deleted = transaction.open_table(DELETED)?;
+    for row in transaction.open_table(PACKS)?.iter()? {
+        let (id, content) = row?;
+        if deleted.get(id.value())?.is_none() {
+            visit(id.value(), Bytes::copy_from_slice(content.value()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Stores the net effect of the older log, and returns the salt for that file's next use.
@@ -120,5 +140,5 @@ fn write<T>(database: &Database, work: impl FnOnce(&WriteTransaction) -> Outcome
 }
 
 fn new_salt() -> Outcome<Salt> {
-    Ok(getrandom::u64().map_err(std::io::Error::from)?.to_le_bytes())
+    Ok(getrandom::u64().map_err(io::Error::from)?.to_le_bytes())
 }

@@ -1,3 +1,5 @@
+mod doubt;
+
 use std::{
     collections::HashMap,
     sync::{
@@ -11,12 +13,15 @@ use parking_lot::Mutex;
 use queue::Timestamp;
 use tokio::{sync::Notify, time::Instant};
 
-/// The one clock. It follows the wall clock forward, and when that is set back it keeps ticking from where it was.
+use doubt::Doubt;
+
+/// The one clock. It follows the wall clock forward, a large jump only in time, and when that is set back it keeps ticking from where it was.
 pub struct Clock {
     started: Instant,
     /// The time at `started`. Only ever raised.
     base_ms: AtomicU64,
-    follows_wall: bool,
+    /// Only if it follows the wall clock.
+    doubt: Option<Mutex<Doubt>>,
     /// How far it has been moved ahead of the wall clock.
     offset_ms: AtomicU64,
     /// Only if it can be moved.
@@ -35,7 +40,7 @@ pub struct Hold(Option<(Arc<Movable>, u64)>);
 
 impl Clock {
     pub fn system() -> Self {
-        Self { follows_wall: true, ..Self::starting_at(Timestamp(0)) }
+        Self { doubt: Some(Doubt::new().into()), ..Self::starting_at(wall()) }
     }
 
     pub fn movable(offset: Duration) -> Self {
@@ -44,18 +49,17 @@ impl Clock {
 
     /// A clock that moves with tokio's time alone, which a test can pause.
     pub fn starting_at(start: Timestamp) -> Self {
-        Self {
-            started: Instant::now(),
-            base_ms: start.0.into(),
-            follows_wall: false,
-            offset_ms: 0.into(),
-            movable: None,
-        }
+        Self { started: Instant::now(), base_ms: start.0.into(), doubt: None, offset_ms: 0.into(), movable: None }
     }
 
     pub fn now(&self) -> Timestamp {
-        let wall = self.follows_wall.then(|| SystemTime::UNIX_EPOCH.elapsed().ok()).flatten();
-        self.observe(Timestamp(wall.unwrap_or_default().as_millis() as u64 + self.offset_ms.load(Relaxed)))
+        let own = self.observe(Timestamp(0));
+        let Some(doubt) = &self.doubt else { return own };
+        let wall = Timestamp(wall().0 + self.offset_ms.load(Relaxed));
+        // A test server's clock is meant to jump.
+        let is_believed =
+            || wall.since(own) < doubt::LARGE || self.movable.is_some() || doubt.lock().is_over(own, wall);
+        if wall > own && is_believed() { self.observe(wall) } else { own }
     }
 
     /// Makes sure that the time is at least `seen`, and returns it.
@@ -110,6 +114,10 @@ impl Clock {
         let holds = self.movable.as_ref().map(|movable| movable.holds.lock());
         holds.map(|holds| (holds.0, holds.1.values().copied().collect())).unwrap_or_default()
     }
+}
+
+fn wall() -> Timestamp {
+    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 impl Hold {

@@ -1,0 +1,40 @@
+//! The backup that a client is fetching, a piece with each request.
+
+use std::sync::Arc;
+
+use access::Caller;
+use bytes::Bytes;
+use service::{Error, Result};
+use store::{Store, StoreError};
+use tokio::sync::{Mutex, mpsc};
+use uuid::Uuid;
+
+/// One at a time. A new one ends the one before.
+#[derive(Default)]
+pub struct Backups(Mutex<Option<Running>>);
+
+struct Running {
+    id: Uuid,
+    bytes_sent: u64,
+    pieces: mpsc::Receiver<Result<Bytes, StoreError>>,
+}
+
+impl Backups {
+    /// From byte 0, it starts one under this id. The piece after the last is empty.
+    pub(crate) async fn piece(&self, caller: &Caller, store: &Arc<dyn Store>, id: Uuid, from: u64) -> Result<Bytes> {
+        caller.authorize("yukue:GetBackup", &"*")?;
+        let mut running = self.0.lock().await;
+        if from == 0 {
+            tracing::info!("backup: {caller} asked for all data");
+            let ((sender, pieces), store) = (mpsc::channel(1), store.clone());
+            tokio::spawn(async move { store::backup::write(&*store, cluster::ROOT_KEY, sender).await });
+            *running = Some(Running { id, bytes_sent: 0, pieces });
+        }
+        let running = running.as_mut().filter(|it| (it.id, it.bytes_sent) == (id, from)).ok_or_else(|| {
+            Error::Conflict("This backup is over, since another has begun or the server has restarted.".into())
+        })?;
+        let piece = running.pieces.recv().await.transpose()?.unwrap_or_default();
+        running.bytes_sent += piece.len() as u64;
+        Ok(piece)
+    }
+}

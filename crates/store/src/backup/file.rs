@@ -1,0 +1,143 @@
+//! A backup's file: a line that says what it is, and then frames. Each is a length, postcard and a CRC-32. The first has
+//! the format and the number of shards, and the last the number of items.
+
+use std::io::{ErrorKind, Read};
+
+use bytes::Bytes;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::Item;
+use crate::{FORMAT, Result, ShardId, StoreError};
+
+const MAGIC: &[u8; 13] = b"yukue backup\n";
+/// Far more than any item.
+const MAX_FRAME_BYTES: u32 = 256 << 20;
+/// A queue's id has room for no more.
+const MAX_SHARDS: ShardId = 4096;
+
+pub struct Writer {
+    bytes: Vec<u8>,
+    items: u64,
+}
+
+impl Writer {
+    pub fn new(shards: ShardId) -> Self {
+        let mut writer = Self { bytes: MAGIC.into(), items: 0 };
+        writer.frame(&(FORMAT, shards));
+        writer
+    }
+
+    pub fn add(&mut self, item: &Item) {
+        self.frame(item);
+        self.items += 1;
+    }
+
+    fn frame(&mut self, value: &impl Serialize) {
+        let content = postcard::to_stdvec(value).expect("an item is plain data");
+        self.bytes.extend((content.len() as u32).to_le_bytes());
+        self.bytes.extend_from_slice(&content);
+        self.bytes.extend(crc32fast::hash(&content).to_le_bytes());
+    }
+
+    /// What has been added, once that is so much.
+    pub fn take(&mut self, least_bytes: usize) -> Option<Bytes> {
+        (self.bytes.len() >= least_bytes).then(|| std::mem::take(&mut self.bytes).into())
+    }
+
+    pub fn finish(mut self) -> Bytes {
+        self.frame(&Item::End(self.items));
+        self.bytes.into()
+    }
+}
+
+/// Ends with an error unless the file is whole.
+pub struct Reader<R> {
+    source: R,
+    pub shards: ShardId,
+    items: u64,
+    is_over: bool,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(mut source: R) -> Result<Self> {
+        if exactly(&mut source).ok().as_ref() != Some(MAGIC) {
+            return Err(StoreError::Failed("it is not a backup made by `yukue backup`".into()));
+        }
+        match frame::<(u32, ShardId)>(&mut source)? {
+            (format, _) if format > FORMAT => Err(StoreError::Failed(format!(
+                "it has format {format}, but this yukue reads formats up to {FORMAT}. Upgrade yukue"
+            ))),
+            (_, shards @ 1..=MAX_SHARDS) => Ok(Self { source, shards, items: 0, is_over: false }),
+            _ => Err(damaged("names a wrong number of shards")),
+        }
+    }
+
+    /// Reads all of it.
+    pub fn verify(self) -> Result<()> {
+        self.into_iter().try_for_each(|item| item.map(drop))
+    }
+
+    fn item(&mut self) -> Result<Option<Item>> {
+        match frame(&mut self.source)? {
+            Item::End(items) if items != self.items => Err(damaged("lacks some of its items")),
+            Item::End(_) if self.source.read(&mut [0])? > 0 => Err(damaged("goes on after its end")),
+            Item::End(_) => Ok(None),
+            Item::Record(shard, ..) | Item::Pack(shard, ..) if shard >= self.shards => {
+                Err(damaged("names a wrong shard"))
+            }
+            item => {
+                self.items += 1;
+                Ok(Some(item))
+            }
+        }
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Result<Item>;
+
+    fn next(&mut self) -> Option<Result<Item>> {
+        let item = if self.is_over { None } else { self.item().transpose() };
+        self.is_over = !matches!(item, Some(Ok(_)));
+        item
+    }
+}
+
+fn frame<T: DeserializeOwned>(source: &mut impl Read) -> Result<T> {
+    let (length, mut content) = (u32::from_le_bytes(exactly(source)?), Vec::new());
+    source.take(length.min(MAX_FRAME_BYTES).into()).read_to_end(&mut content)?;
+    if u32::from_le_bytes(exactly(source)?) != crc32fast::hash(&content) {
+        return Err(damaged("fails its checksum"));
+    }
+    postcard::from_bytes(&content).map_err(|error| damaged(format!("can't be read: {error}")))
+}
+
+fn exactly<const N: usize>(source: &mut impl Read) -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    match source.read_exact(&mut bytes) {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(damaged("is cut short")),
+        outcome => Ok(outcome.map(|()| bytes)?),
+    }
+}
+
+fn damaged(how: impl std::fmt::Display) -> StoreError {
+    StoreError::Damaged(format!("the backup {how}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_no_changed_file_passes_for_whole() {
+        let mut writer = Writer::new(2);
+        writer.add(&Item::Definition("a".into(), "{}".into()));
+        writer.add(&Item::Pack(1, 7, "content".into()));
+        let whole = writer.finish();
+        fuzz::bytes(&[&whole], |input| {
+            let is_accepted = Reader::new(input).and_then(Reader::verify).is_ok();
+            assert_eq!(is_accepted, input == whole);
+            is_accepted
+        });
+    }
+}

@@ -1,0 +1,74 @@
+//! A restore marks the store first and takes the mark away last, so that half of one is never served.
+
+use std::{io::Read, iter::from_fn};
+
+use bytes::Bytes;
+use futures_util::stream;
+
+use super::{Item, Reader};
+use crate::{Batch, Result, Store, StoreError};
+
+const UNFINISHED: &str = "restore/unfinished";
+const BATCH_BYTES: usize = 4 << 20;
+
+pub async fn check_not_half_restored(store: &dyn Store) -> Result<()> {
+    if store.catalogue().list(UNFINISHED).await?.is_empty() {
+        return Ok(());
+    }
+    Err(StoreError::Failed(
+        "a restore into this store has not finished. If it broke off, delete the data directory, or drop the schema \
+         yukue in each database, and restore again"
+            .into(),
+    ))
+}
+
+pub async fn restore(backup: Reader<impl Read + Send>, store: &dyn Store) -> Result<()> {
+    check_not_half_restored(store).await?;
+    let (catalogue, blobs) = (store.catalogue(), store.blobs());
+    if store.shard_count() != backup.shards || !catalogue.list("").await?.is_empty() {
+        return Err(StoreError::Failed("a server has used this store. Restore into a new folder or database".into()));
+    }
+    let (mark, mut leases) = (catalogue.swap(UNFINISHED, None, Some(Bytes::new())).await?, Vec::new());
+    for shard in 0..backup.shards {
+        leases.push(store.acquire(shard).await?);
+    }
+    let mut items = backup.peekable();
+    while let Some(item) = items.next().transpose()? {
+        match item {
+            Item::Definition(name, value) => drop(catalogue.swap(&name, None, Some(value)).await?),
+            Item::Blob(name) => {
+                let parts = from_fn(|| match items.next_if(|it| matches!(it, Ok(Item::BlobPart(_))))? {
+                    Ok(Item::BlobPart(bytes)) => Some(Ok(bytes)),
+                    _ => None,
+                });
+                blobs.put(&name, Box::pin(stream::iter(parts))).await?;
+            }
+            Item::Record(shard, ..) | Item::Pack(shard, ..) => {
+                let is_of_shard = |it: &_| matches!(it, Ok(Item::Record(of, ..) | Item::Pack(of, ..)) if *of == shard);
+                let more = from_fn(|| items.next_if(is_of_shard)?.ok());
+                leases[usize::from(shard)].commit(batch_of([item].into_iter().chain(more))).await?;
+            }
+            Item::BlobPart(_) | Item::End(_) => return Err(StoreError::Damaged("the backup is out of order".into())),
+        }
+    }
+    catalogue.swap(UNFINISHED, Some(mark), None).await.map(drop)
+}
+
+/// Takes only as many as make a commit of a good size.
+fn batch_of(mut items: impl Iterator<Item = Item>) -> Batch {
+    let (mut batch, mut size) = (Batch::default(), 0);
+    while size < BATCH_BYTES {
+        match items.next() {
+            Some(Item::Record(_, key, value)) => {
+                size += value.len();
+                batch.records.push((key, Some(value)));
+            }
+            Some(Item::Pack(_, id, content)) => {
+                size += content.len();
+                batch.packs.push((id, Some(content)));
+            }
+            _ => break,
+        }
+    }
+    batch
+}

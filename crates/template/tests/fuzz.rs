@@ -1,0 +1,62 @@
+use yukue_template::{Handle, Properties, Resolver, Surroundings, Template};
+
+const TEMPLATES: [&str; 3] = [
+    r#"
+Parameters:
+  Stage: {Type: String, Default: dev, AllowedValues: [dev, live], MaxLength: 5}
+  Sizes: {Type: CommaDelimitedList, Default: "1,2"}
+Mappings: {Limits: {dev: {Secs: 30}}}
+Conditions:
+  IsLive: !Equals [!Ref Stage, live]
+  IsOther: !And [!Not [!Condition IsLive], !Or [!Condition IsLive, !Equals [a, a]]]
+Resources:
+  Dead: {Type: AWS::SQS::Queue, Condition: IsOther, Properties: &same {Name: !Sub "${AWS::StackName}-${Stage}-${!x}"}}
+  Twin: {Type: AWS::SQS::Queue, Properties: *same}
+  Work:
+    Type: AWS::SQS::Queue
+    DependsOn: Dead
+    Properties:
+      Name: !Join ["-", [!Select [1, !Split [",", "a,b"]], !Select [0, !Ref Sizes], !Base64 x, !GetAtt Dead.Arn]]
+      Code: !If [IsLive, !Ref "AWS::NoValue", !FindInMap [Limits, !Ref Stage, Secs]]
+Outputs:
+  Url: {Value: !Ref Work, Export: {Name: url}}
+"#,
+    r#"
+Transform: AWS::Serverless-2016-10-31
+Globals: {Function: {Runtime: python3.12, Environment: {Variables: {A: b}}}}
+Resources:
+  Queue: {Type: AWS::SQS::Queue}
+  Worker:
+    Type: AWS::Serverless::Function
+    Connectors: {Out: {Properties: {Destination: {Id: Queue}, Permissions: [Write]}}}
+    Properties:
+      CodeUri: src/
+      Handler: app.handler
+      AutoPublishAlias: live
+      DeadLetterQueue: {Type: SQS, TargetArn: !GetAtt Queue.Arn}
+      Policies: [{SQSPollerPolicy: {QueueName: q}}]
+      Events:
+        Work: {Type: SQS, Properties: {Queue: !GetAtt Queue.Arn, BatchSize: 5}}
+        Night: {Type: Schedule, Properties: {Schedule: rate(1 day)}}
+        News: {Type: SNS, Properties: {Topic: t}}
+"#,
+    r#"{"Resources": {"Q": {"Type": "AWS::SQS::Queue", "Properties": {"Name": {"Fn::Sub": ["${A}", {"A": {"Ref": "AWS::Region"}}]}}}}}"#,
+];
+
+#[test]
+fn fuzzed_templates_are_refused_or_worked_out() {
+    let (stack, region, account) = ("s".into(), "r".into(), "0".into());
+    let (parameters, exports) = Default::default();
+    let surroundings = Surroundings { stack, region, account, parameters, exports, has_all_exports: true };
+    let build = |properties: &Properties| {
+        for name in ["Name", "Code", "Environment", "EventSourceArn", "Role", "Policies", "Targets"] {
+            properties.value(name)?;
+        }
+        Ok(Handle { reference: "it".into(), stand_ins: Some(["arn".into(), "other".into()]), ..Handle::default() })
+    };
+    fuzz::text(&TEMPLATES, |text| {
+        let Ok(template) = Template::parse(text) else { return false };
+        template.local_functions().count();
+        Resolver::run(&template, &surroundings, &build).is_ok()
+    });
+}

@@ -1,0 +1,86 @@
+//! `yukue backup` asks a running server. `yukue restore` writes to a store that no server has used.
+
+use std::{
+    fs::File,
+    io::{BufReader, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use api::own::Input;
+use indicatif::HumanBytes;
+use store::{Embedded, Postgres, Store, backup::Reader};
+
+use crate::{
+    client::Client,
+    databases::{Databases, in_its_own_words},
+    site::DataDir,
+    terminal::{progress, say, say_json},
+    whole_file::WholeFile,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "The file holds every message and every key but the root key. Guard it as you do that key.")]
+pub struct Options {
+    /// It is replaced only by a backup that is whole.
+    file: PathBuf,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    client: Client,
+}
+
+#[derive(clap::Args)]
+pub struct Restoring {
+    /// As `yukue backup` wrote it.
+    file: PathBuf,
+    #[command(flatten)]
+    data_dir: DataDir,
+    #[command(flatten)]
+    databases: Databases,
+}
+
+pub async fn run(Options { file: path, json, client }: Options) -> Result<()> {
+    let unwritable = || format!("cannot write {}", path.display());
+    ensure!(path != Path::new("-") && (path.is_file() || !path.exists()), "{}: a backup goes to a file", unwritable());
+    let (mut file, bar) = (WholeFile::begin(&path).with_context(unwritable)?, progress("Bytes copied", None));
+    let mut input = Input { id: cluster::new_id(), ..Input::default() };
+    while let Some(piece) = Some(client.ask_for_bytes("backup", &input).await?).filter(|piece| !piece.is_empty()) {
+        file.draft.write_all(&piece).with_context(unwritable)?;
+        input.from += piece.len() as u64;
+        bar.set_position(input.from);
+    }
+    file.draft.flush().with_context(unwritable)?;
+    verify(file.draft.get_ref().path()).context("the backup did not arrive whole")?;
+    file.finish().with_context(unwritable)?;
+    drop(bar);
+    Ok(match json {
+        true => say_json(&serde_json::json!({ "bytes": input.from })),
+        false => say(format!("Backed up {} to {}.", HumanBytes(input.from), path.display())),
+    }?)
+}
+
+pub async fn restore(Restoring { file, data_dir, databases }: Restoring) -> Result<()> {
+    let (unreadable, addresses) = (|| format!("cannot restore {}", file.display()), databases.addresses()?);
+    // Before anything is written.
+    verify(&file).with_context(unreadable)?;
+    let backup = open(&file).with_context(unreadable)?;
+    let (store, place): (Box<dyn Store>, _) = if addresses.is_empty() {
+        (Box::new(Embedded::open_sized(&data_dir.path, backup.shards)?), data_dir.path.display().to_string())
+    } else {
+        let postgres = Postgres::open_sized(addresses, databases.copies, backup.shards).await;
+        (Box::new(postgres.map_err(in_its_own_words)?), "PostgreSQL".into())
+    };
+    let restored = store::backup::restore(backup, &*store).await.map_err(in_its_own_words);
+    restored.with_context(|| format!("cannot restore into {place}"))?;
+    Ok(say(format!("Restored into {place}. Start `yukue serve` on it."))?)
+}
+
+fn open(path: &Path) -> Result<Reader<BufReader<File>>> {
+    Reader::new(BufReader::new(File::open(path)?)).map_err(in_its_own_words)
+}
+
+fn verify(path: &Path) -> Result<()> {
+    Ok(open(path)?.verify()?)
+}

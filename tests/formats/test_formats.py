@@ -1,0 +1,105 @@
+"""What every format version has stored still opens, whole. make.py wrote the archives, and shows what is in them."""
+
+import json
+import re
+import shutil
+import subprocess
+from datetime import datetime, timezone
+from pathlib import Path
+
+import pytest
+from server.helpers import printed, run
+from sqs.helpers import Queue, bodies
+
+from harness import BINARY, REPOSITORY, eventually
+
+ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"), key=lambda path: int(path.name.split(".")[0]))
+
+pytestmark = pytest.mark.one_machine("they choose their stores themselves")
+
+
+def unpacked(archive, folder):
+    subprocess.run(["tar", "--extract", "--file", archive, "--directory", folder], check=True)
+    return folder
+
+
+def check_queues(server, facts):
+    def queue(name):
+        return Queue(sqs, sqs.get_queue_url(QueueName=name)["QueueUrl"])
+
+    def trace(which):
+        return json.loads(printed(run(BINARY, "trace", facts[which], "--json", **server.client_environment())))
+
+    sqs = server.client("sqs", key=facts["key"])
+    work, fifo, many, moved = map(queue, ["work", "ordered.fifo", "many", "moved"])
+    assert work.counts() == (1, 1, 1) and work.call("list_queue_tags") == {"Tags": {"team": "shop"}}
+    assert json.loads(work.attributes()["Policy"])["Statement"][0]["Sid"] == "l"
+    work.call("delete_message", ReceiptHandle=facts["handle"])
+    assert (bodies(work.drain()), work.counts()) == (["waiting"], (0, 0, 1))
+    assert [event["event"] for event in trace("failed")["events"]] == ["sent", "failed", "dead_lettered"]
+    assert trace("purged")["now"]["ending"]["how"] == "purged"
+    failed = queue("dead").receive_one()
+    assert (failed["MessageId"], failed["Attributes"]["MessageGroupId"]) == (facts["failed"], "tenant")
+    assert [it.get("StringValue", it.get("BinaryValue")) for it in failed["MessageAttributes"].values()] == [b"\0", "é"]
+    fifo.send("first")
+    assert (fifo.counts(), bodies(fifo.receive(ReceiveRequestAttemptId="attempt"))) == ((1, 1, 0), ["first"])
+    eventually(lambda: (many.counts(), moved.counts()) in [((3000, 0, 0), (0, 0, 0)), ((0, 0, 0), (3000, 0, 0))])
+    return queue
+
+
+def check_services(server, queue):
+    lambdas, s3, watch = map(server.client, ["lambda", "s3", "cloudwatch"])
+    assert lambdas.invoke(FunctionName="echo:live", Payload=b"1")["Payload"].read() == b"1"
+    assert lambdas.get_function_event_invoke_config(FunctionName="echo")["MaximumRetryAttempts"] == 1
+    assert "events.amazonaws.com" in lambdas.get_policy(FunctionName="echo")["Policy"]
+    queue("stacked").send()
+    queue("stacked").wait_for_counts((0, 0, 0))
+    logs = server.client("logs")
+    assert logs.filter_log_events(logGroupName="/aws/lambda/echo", filterPattern='"long ago"')["events"]
+    assert logs.describe_log_groups()["logGroups"][0]["retentionInDays"] == 7
+    server.client("sns").publish(TopicArn=server.client("sns").list_topics()["Topics"][0]["TopicArn"], Message="news")
+    assert queue("inbox").receive_one(WaitTimeSeconds=20)["Body"] == "news"
+    assert server.client("scheduler").get_schedule(Name="s")["State"] == "ENABLED"
+    assert server.client("events").list_targets_by_rule(Rule="r")["Targets"][0]["Id"] == "t"
+    assert watch.describe_alarms()["MetricAlarms"][0]["Threshold"] == 100
+    days = {
+        "StartTime": datetime(2100, 5, 31, tzinfo=timezone.utc),
+        "EndTime": datetime(2100, 6, 2, tzinfo=timezone.utc),
+    }
+    sales = watch.get_metric_statistics(Namespace="shop", MetricName="sales", **days, Period=3600, Statistics=["Sum"])
+    assert [point["Sum"] for point in sales["Datapoints"]] == [7]
+    stored = s3.get_object(Bucket="bucket", Key="key")
+    assert (stored["Body"].read(), stored["Metadata"]) == (b"content", {"by": "me"})
+    [upload] = s3.list_multipart_uploads(Bucket="bucket")["Uploads"]
+    assert s3.list_parts(Bucket="bucket", Key="parts", UploadId=upload["UploadId"])["Parts"][0]["Size"] == 4
+    printed(run(BINARY, "destroy", "stack", **server.client_environment()))
+
+
+@pytest.mark.parametrize("kind", ["data directory", "backup", "PostgreSQL"])
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_it_opens_whole(archive, kind, new_server, tmp_path, request):
+    folder, server = unpacked(archive, tmp_path), new_server()
+    if kind == "data directory":
+        shutil.copytree(folder / "data", server.data_dir)
+    elif kind == "backup":
+        printed(run(BINARY, "restore", folder / "backup", "--data-dir", server.data_dir))
+    else:
+        group = request.getfixturevalue("group")
+        database, dump = group.new_database(), shutil.copy(folder / "postgres.sql", group.folder / archive.name)
+        group.primary.run("psql", "--single-transaction", "--set", "ON_ERROR_STOP=1", "--file", dump, database)
+        server.flags += ("--store", group.url(database))
+        server.environment["PGPASSWORD"] = group.password
+    try:
+        check_services(server.start(), check_queues(server, json.loads((folder / "facts.json").read_text())))
+    finally:
+        server.stop()
+
+
+def test_the_newest_archive_is_of_this_format_and_has_every_kind_of_definition(tmp_path):
+    source = "".join(path.read_text() for path in REPOSITORY.glob("crates/*/src/**/*.rs"))
+    assert ARCHIVES[-1].name == re.search(r"const FORMAT: u32 = (\d+)", source)[1] + ".tar.xz"
+    kinds, backup = (
+        re.findall(r'Table\S*::open\(&?node, "(.*?)"', source),
+        (unpacked(ARCHIVES[-1], tmp_path) / "backup").read_bytes(),
+    )
+    assert len(kinds) > 10 and [kind for kind in kinds if f"{kind}/".encode() not in backup] == []
