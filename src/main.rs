@@ -7,7 +7,6 @@ mod message_file;
 mod project;
 mod site;
 mod terminal;
-mod whole_file;
 
 use std::{io, process::ExitCode};
 

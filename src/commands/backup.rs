@@ -9,14 +9,13 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use api::own::Input;
 use indicatif::HumanBytes;
-use store::{Embedded, Postgres, Store, backup::Reader};
+use store::{Embedded, Postgres, Store, backup::Reader, private_file::WholeFile};
 
 use crate::{
     client::Client,
     databases::{Databases, in_its_own_words},
     site::DataDir,
     terminal::{progress, say, say_json},
-    whole_file::WholeFile,
 };
 
 #[derive(clap::Args)]
@@ -48,16 +47,16 @@ pub async fn run(Options { file: path, json, client }: Options) -> Result<()> {
     let mut input = Input { id: cluster::new_id(), ..Input::default() };
     while let Some(piece) = Some(client.ask_for_bytes("backup", &input).await?).filter(|piece| !piece.is_empty()) {
         file.draft.write_all(&piece).with_context(unwritable)?;
-        input.from += piece.len() as u64;
-        bar.set_position(input.from);
+        input.from_byte += piece.len() as u64;
+        bar.set_position(input.from_byte);
     }
     file.draft.flush().with_context(unwritable)?;
     verify(file.draft.get_ref().path()).context("the backup did not arrive whole")?;
     file.finish().with_context(unwritable)?;
     drop(bar);
     Ok(match json {
-        true => say_json(&serde_json::json!({ "bytes": input.from })),
-        false => say(format!("Backed up {} to {}.", HumanBytes(input.from), path.display())),
+        true => say_json(&serde_json::json!({ "bytes": input.from_byte })),
+        false => say(format!("Backed up {} to {}.", HumanBytes(input.from_byte), path.display())),
     }?)
 }
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, io, path::PathBuf, pin::pin, time::Duration};
 use anyhow::{Context, Result};
 use api::own::Input;
 use bytes::Bytes;
-use queue::history::counted;
+use queue::counted;
 use serde_json::{Value, json};
 use stacks::{Change, Deployment, Summary, Verb};
 use template::Remark;
@@ -113,7 +113,12 @@ impl Manner {
 }
 
 pub fn in_the_past(Change { verb, what, .. }: &Change) -> String {
-    format!("{} {what}", ["Created", "Updated", "Removed", "Retained"][*verb as usize])
+    match verb {
+        Verb::Create => format!("Created {what}"),
+        Verb::Update => format!("Updated {what}"),
+        Verb::Remove => format!("Removed {what}"),
+        Verb::Retain => format!("Retained {what}"),
+    }
 }
 
 fn print_plan(deployment: &Deployment, Summary { changes, unchanged, notes, .. }: &Summary) -> io::Result<()> {

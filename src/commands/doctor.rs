@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use cluster::Overview;
 use doctor::{Finding, Severity};
-use queue::{Account, history::counted};
+use queue::{Account, counted};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,7 +1,7 @@
 use std::{io::Write, time::Duration};
 
 use anyhow::{Result, ensure};
-use jiff::{SpanRelativeTo, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -20,8 +20,8 @@ pub struct Options {
     #[arg(long, short)]
     follow: bool,
     /// How far back to start, such as 30s, 10m or 2d.
-    #[arg(long, default_value = "1h", value_name = "DURATION")]
-    since: jiff::Span,
+    #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = duration)]
+    since: Duration,
     /// Only lines that have all of these terms. "A phrase", -without, ?either ?or.
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     filter: Option<String>,
@@ -50,6 +50,10 @@ struct Event {
     event_id: String,
 }
 
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    queue::span(text).ok_or("expected a time such as 30s, 10m or 2d")
+}
+
 pub async fn run(options: Options) -> Result<()> {
     let Options { function, follow, since, filter, json, client } = options;
     let is_name = |character: char| character.is_ascii_alphanumeric() || "-_:$".contains(character);
@@ -61,9 +65,8 @@ pub async fn run(options: Options) -> Result<()> {
         Err(error) if is_not_found(&error) => (format!("/aws/lambda/{function}").into(), Some(error)),
         Err(error) => return Err(error),
     };
-    let start = Timestamp::now().as_millisecond()
-        - since.to_duration(SpanRelativeTo::days_are_24_hours())?.abs().as_millis() as i64;
-    let mut input = json!({ "logGroupName": group, "startTime": start.max(0), "filterPattern": filter });
+    let start = client.now().0.saturating_sub(since.as_millis() as u64);
+    let mut input = json!({ "logGroupName": group, "startTime": start, "filterPattern": filter });
     loop {
         let page = match client.call("logs", "Logs_20140328.FilterLogEvents", &input).await {
             Ok(page) => serde_json::from_value(page)?,

@@ -6,16 +6,13 @@ use std::{
 use anyhow::{Context, Result};
 use api::own::Input;
 use broker::{Failures, Filter, PeekPage, Peeked};
-use queue::{
-    Seq, Status, Timestamp, brief,
-    history::{CauseId, counted, grouped},
-};
+use queue::{Seq, Status, Timestamp, brief, counted, grouped, history::CauseId};
+use store::private_file::WholeFile;
 use uuid::Uuid;
 
 use crate::{
     client::Client,
     terminal::{cell, progress, say, say_json, table},
-    whole_file::WholeFile,
 };
 
 #[derive(clap::Args)]
@@ -77,7 +74,11 @@ impl From<Selection> for Filter {
 
 pub async fn run(options: Options) -> Result<()> {
     let Options { queue, selection, state, limit, all, from, causes, export, json, client } = options;
-    let status = state.map(|state| [Status::Visible, Status::InFlight, Status::Delayed][state as usize]);
+    let status = state.map(|state| match state {
+        State::Visible => Status::Visible,
+        State::InFlight => Status::InFlight,
+        State::Delayed => Status::Delayed,
+    });
     let input = Input { queue, from, filter: Filter { status, ..selection.into() }, ..Input::default() };
     if causes {
         return print_causes(&client.ask("failures", &input).await?, &input.queue, json);

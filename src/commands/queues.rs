@@ -1,6 +1,6 @@
 use anyhow::Result;
 use broker::Summary;
-use queue::{brief, history::grouped};
+use queue::{brief, grouped};
 
 use crate::{
     client::Client,

@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use api::own::Input;
 use broker::{Progress, Redrive, RedrivePlan};
-use queue::{Edit, QueueName, TaskStatus, history::counted};
+use queue::{Edit, QueueName, TaskStatus, counted};
 
 use super::peek::{HEADING, Selection, row};
 use crate::{

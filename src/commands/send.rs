@@ -8,7 +8,7 @@ use broker::PeekedAttribute;
 use queue::{
     QueueName, Settings,
     batch::MAX_ENTRIES,
-    history::counted,
+    counted,
     limits::{MESSAGE_BYTES, MessageSize},
 };
 use serde_json::{Value, json};

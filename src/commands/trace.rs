@@ -1,10 +1,7 @@
 use anyhow::Result;
 use api::own::Input;
 use broker::{Trace, Whereabouts};
-use queue::{
-    Timestamp,
-    history::{Failure, counted},
-};
+use queue::{Timestamp, counted, history::Failure};
 use uuid::Uuid;
 
 use crate::{

@@ -217,3 +217,11 @@ def test_a_statement_about_services_that_do_not_exist_here_is_kept_whatever_its_
     assert user.may_send(queue)
     stored = iam.get_user_policy(UserName=user.name, PolicyName="own")["PolicyDocument"]
     assert stored == json.loads(policy(foreign, allow(SEND)))
+
+
+def test_conditions_hold_for_our_own_actions_too(account):
+    def may_back_up(network):
+        user = account.user().hold_to(allow("yukue:GetBackup", Condition={"IpAddress": {"aws:SourceIp": network}}))
+        return user.own_api("backup", from_byte=1)[0] != 403
+
+    assert (may_back_up("127.0.0.0/8"), may_back_up("10.9.9.0/24")) == (True, False)

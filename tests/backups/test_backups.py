@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from faults.load import Load
 from server.helpers import complaint, printed, run, serve
+from sqs.helpers import Queue
 
 from harness import BINARY
 from harness.functions import Cloud
@@ -49,6 +50,22 @@ def test_a_backup_under_load_has_all_that_was_acknowledged_before_it(server_on, 
     old.stop()
     assert "Restored" in printed(new.restore(file))
     load.check(new.start(), told)
+
+
+def test_a_restored_server_uses_no_id_or_handle_of_the_original_again(server_on, tmp_path):
+    old = server_on(0).start()
+    old.client("sqs").create_queue(QueueName="known")
+    printed(back_up(old, tmp_path / "backup"))
+    old.crash_and_restart()
+    servers = [old, server_on(0), server_on(0)]
+    for each in servers[1:]:
+        printed(each.restore(tmp_path / "backup"))
+        each.start()
+    queues = [Queue.create(each.client("sqs"), name) for each in servers for name in ("known", "later")]
+    assert len({queue.send()["MessageId"] for queue in queues}) == 6
+    queues[2].call("delete_message", ReceiptHandle=queues[0].receive_one()["ReceiptHandle"])
+    servers[1].crash_and_restart()
+    assert queues[2].counts() == (1, 0, 0)
 
 
 @pytest.fixture

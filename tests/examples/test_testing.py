@@ -34,11 +34,17 @@ def test_the_retention_example_passes():
 def test_the_fixture_is_empty_for_each_test_takes_flags_and_ignores_the_developers_settings(tmp_path):
     (tmp_path / "pytest.ini").write_text("[pytest]\nyukue_flags = --simulate cooldowns --seed 5\n")
     tests = """
-        import boto3, pytest
+        import os, boto3, pytest
         from yukue import ServerError
 
+        @pytest.fixture(scope="session")
+        def lasting(yukue_server):
+            return yukue_server.client("sqs").create_queue(QueueName="lasting")["QueueUrl"]
+
         @pytest.mark.parametrize("turn", range(3))
-        def test_it(yukue, turn):
+        def test_it(yukue, yukue_server, lasting, turn):
+            yukue_server.client("sqs").send_message(QueueUrl=lasting, MessageBody="x")
+            assert "AWS_ENDPOINT_URL_SQS" not in os.environ and os.environ["AWS_ENDPOINT_URL"] == yukue.url
             sqs = boto3.client("sqs", endpoint_url=yukue.url)
             assert yukue.seed == 5 and "QueueUrls" not in sqs.list_queues()
             sqs.delete_queue(QueueUrl=sqs.create_queue(QueueName="gone")["QueueUrl"])
@@ -49,7 +55,9 @@ def test_the_fixture_is_empty_for_each_test_takes_flags_and_ignores_the_develope
                 yukue.advance("soon")
     """
     (tmp_path / "test_it.py").write_text(textwrap.dedent(tests))
-    status, output = pytest(cwd=tmp_path, YUKUE_DATA_DIR=str(tmp_path / "real"), AWS_PROFILE="production")
+    status, output = pytest(
+        cwd=tmp_path, YUKUE_DATA_DIR=str(tmp_path / "real"), AWS_ENDPOINT_URL_SQS="http://127.0.0.1:1"
+    )
     assert (status, "3 passed" in output, (tmp_path / "real").exists()) == (0, True, False), output
 
 

@@ -26,7 +26,7 @@ def test_the_tutorial_goes_as_it_says(start_server, tmp_path):
 
     *failing, fixing = blocks("sh")
     output = shell("".join(failing))
-    assert re.search(r"orders-dead +us-east-1 +1 ", output) and "KeyError('country')" in output, output
+    assert re.search(r"orders-dead +us-east-1 +1 ", output) and "KeyError: 'country'" in output, output
     assert "alarm" in shell("yukue doctor")
     deployed = server.client("lambda").get_function_configuration
     before = deployed(FunctionName="ship")["CodeSha256"]

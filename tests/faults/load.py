@@ -104,7 +104,10 @@ class Load:
         return Told(*(copy.copy(it) for it in vars(self.told).values()))
 
     def check(self, server, told=None):
-        """`server` has the load's data, but need not be the one that it ran against."""
+        """`server` has the load's data, but need not be the one that it ran against.
+
+        The handlers' journals are shared by both, so it is the bad messages that show a loss between the two.
+        """
         told, sqs = told or self.told, server.client("sqs")
         work, dead, parked, fifo = (Queue(sqs, it.url) for it in (self.work, self.work.dead, self.parked, self.fifo))
         work.wait_for_counts((0, 0, 0), 120)

@@ -14,6 +14,8 @@ from harness import eventually
 
 pytestmark = pytest.mark.one_machine("about the data directory")
 
+MOST_LOST = 40
+"""Four packs, each of one batch."""
 OBJECT = random.Random(0).randbytes(20_000)
 
 
@@ -65,7 +67,12 @@ def outcome(server, ids):
 
 def served(server, ids):
     queue = Queue(server.client("sqs"), f"{server.url}/queue/us-east-1/000000000000/q")
-    delivered = Counter(bodies(queue.drain()))
+    try:
+        delivered = Counter(bodies(queue.drain()))
+    except ClientError as error:
+        assert "damaged" in str(error) and server.output.count("dropped message") <= MOST_LOST
+        return "refused to deliver"
+    assert len(delivered) >= len(ids) - MOST_LOST
     assert set(delivered) <= set(ids) and set(delivered.values()) <= {1} and queue.counts() == (0, 0, 0)
     for lost in set(ids) - set(delivered):
         assert f"dropped message {ids[lost]}" in server.output

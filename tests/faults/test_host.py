@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 from botocore.exceptions import ClientError
+from server.helpers import complaint, run
 from sqs.helpers import Queue, bodies
 
-from harness import eventually
+from harness import BINARY, eventually
 from harness.functions import Cloud, numbered, refused, status_of
 from harness.server import under_faketime
 
@@ -115,6 +116,30 @@ def test_timeouts_keep_running_when_the_clock_is_set_back_and_across_a_restart(s
     assert int(queue.receive()[1]["Attributes"]["SentTimestamp"]) > int(first["Attributes"]["SentTimestamp"])
 
 
+def test_while_a_jump_is_in_doubt_sends_are_refused_and_a_restart_believes_it(start_server, tmp_path):
+    """Under --dev the clients' clocks don't matter. The plain start makes its clock one that can't be moved."""
+    (clock := tmp_path / "clock").write_text("+0")
+    server = start_server(through=under_faketime(clock))
+    server.flags += ("--dev",)
+    server.crash_and_restart()
+    queue = Queue.create(server.client("sqs"), "q")
+    queue.send("before")
+    clock.write_text("+5d")
+    with pytest.raises(ClientError, match="clock has just jumped"):
+        queue.send()
+    assert queue.counts() == (1, 0, 0)
+    server.crash_and_restart()
+    queue.send("after")
+    assert bodies(queue.drain()) == ["after"]
+
+
+def test_a_node_with_a_wrong_clock_is_refused(group, tmp_path):
+    (clock := tmp_path / "clock").write_text("+365d")
+    flags = ("--listen", "127.0.0.1:0", "--data-dir", tmp_path, "--store", group.url(group.new_database()))
+    started = run(*under_faketime(clock), BINARY, "serve", *flags, PGPASSWORD=group.password)
+    assert "minutes off that of PostgreSQL" in complaint(started)
+
+
 def test_a_small_jump_ahead_is_followed_at_once(start_server, tmp_path):
     (clock := tmp_path / "clock").write_text("+0")
     queue = Queue.create(start_server(through=under_faketime(clock)).client("sqs"), "q")
@@ -123,21 +148,24 @@ def test_a_small_jump_ahead_is_followed_at_once(start_server, tmp_path):
     assert queue.counts() == (1, 0, 0)
 
 
-def test_with_no_descriptor_left_queues_work_and_no_message_or_call_loses_an_attempt(start_server, tmp_path, unique):
-    server = start_server()
+@pytest.mark.parametrize("has_run_one", [False, True])
+def test_with_no_descriptor_left_queues_work_and_nothing_loses_an_attempt(start_server, tmp_path, unique, has_run_one):
+    server = start_server("--dev")
     cloud = Cloud(server, tmp_path, unique)
+    if has_run_one:
+        cloud.function().success()
     queue, function = cloud.queue(attempts=1), cloud.function()
-    cloud.function().success()
     function.api("put_function_event_invoke_config", MaximumRetryAttempts=0)
     limits = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
     cloud.map(queue, function)
     function.invoke_later("call")
     queue.send(*["x" * 500_000] * 20)
-    eventually(lambda: os.strerror(24) in server.output and "has to wait" in server.output)
+    eventually(lambda: os.strerror(24) in server.output)
     assert (queue.counts(), function.calls()) == ((20, 0), [])
 
     resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, limits)
     queue.drains()
     eventually(lambda: "call" in [call["event"] for call in function.calls()])
+    assert "unconfined" not in server.output
     assert queue.dead.counts() == (0, 0) and server.request("GET", "/health", service=None)[0] == 200

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from simulation.helpers import ONE_MACHINE, advance, bodies, own, receive, run, story
+from simulation.helpers import ONE_MACHINE, advance, bodies, own, receive, run, simulated, story
 
 from harness import KEY_ID, SECRET, clean_environment
 from harness.functions import ROLE, pause
@@ -121,6 +121,38 @@ def test_an_alarm_on_age_fires_although_the_message_has_expired_by_the_end(cloud
     queue.send("forgotten")
     advance(server, "5d")
     assert news() == ["ALARM", "OK"]
+
+
+def test_an_alarm_on_age_fires_when_the_threshold_is_passed(cloud, server):
+    queue = cloud.queue("old")
+    alarm(server, queue, "ApproximateAgeOfOldestMessage", 3600, 60, 1, cloud.queue())
+    advance(server, "3d")
+    [it] = server.client("cloudwatch").describe_alarms()["MetricAlarms"]
+    assert it["StateValue"] == "ALARM" and 3500 < it["StateUpdatedTimestamp"].timestamp() - time.time() < 3800
+
+
+def test_an_expiry_happens_at_its_time_and_frees_a_fifo_group(cloud, server):
+    queue, lagging = cloud.queue(fifo=True, visibility=3600), simulated(cloud, "lag")
+    for each in queue, lagging:
+        cloud.sqs.set_queue_attributes(QueueUrl=each.url, Attributes={"MessageRetentionPeriod": "600"})
+        [sent] = each.send("head")
+    receive(queue)
+    advance(server, "5s")
+    queue.send("second")
+    function = cloud.function()
+    cloud.map(queue, function)
+    advance(server, "3d")
+    assert (function.bodies(), lagging.counts()) == (["second"], (0, 0))
+    assert own(server, "trace", id=sent["MessageId"])[1]["now"]["at"] / 1000 - time.time() < 700
+
+
+def test_the_log_is_read_by_the_servers_time(cloud, server):
+    function = cloud.function("print('said', event)")
+    function.logged("early")
+    advance(server, "3d")
+    function.logged("late")
+    printed = run("logs", function.name, "--since", "5m", environment=server.client_environment()).stdout
+    assert ("said early" in printed, "said late" in printed) == (False, True)
 
 
 def test_a_long_poll_gets_what_the_move_brings(cloud, server):

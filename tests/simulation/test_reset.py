@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from simulation.helpers import ONE_MACHINE, advance, own, reset
 
+from harness import eventually
 from harness.functions import all_end
 
 pytestmark = ONE_MACHINE
@@ -57,6 +58,17 @@ def test_a_reset_outlasts_a_crash_and_deploys_the_template_again(start_server, t
         if crashes:
             server.crash_and_restart()
         assert [url.rpartition("/")[2] for url in sqs.list_queues()["QueueUrls"]] == ["kept"]
+
+
+def test_a_reset_with_a_broken_template_goes_on_watching(start_server, tmp_path):
+    good = "Resources: {Q: {Type: AWS::SQS::Queue}}"
+    (template := tmp_path / "template.yaml").write_text(good)
+    server = start_server("--dev", "--template", template)
+    template.write_text("Resources: [")
+    reset(server)
+    assert own(server, "queues") == (200, [])
+    template.write_text(good)
+    eventually(lambda: own(server, "queues")[1])
 
 
 def test_a_stop_right_after_a_reset_is_not_missed(start_server):

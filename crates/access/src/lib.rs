@@ -62,7 +62,9 @@ pub struct Access {
 impl Access {
     pub fn open(node: &Node, mode: Mode, root: Credentials) -> Result<Arc<Self>, StoreError> {
         let (passes, signing_keys, denials) = Default::default();
-        let (identities, sessions) = (Identities::open(node)?, Sessions::new(node.session_secret));
+        // A backup has the store's secret and not the root key, so it is not enough to make a session.
+        let sessions = Sessions::new(sigv4::hmac(&node.session_secret, root.secret.as_bytes()));
+        let identities = Identities::open(node)?;
         Ok(Arc::new(Self {
             mode,
             account: node.account.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use access::Caller;
 use bytes::Bytes;
 use service::{Error, Result};
-use store::{Store, StoreError};
+use store::{Store, StoreError, backup::Item};
 use tokio::sync::{Mutex, mpsc};
 use uuid::Uuid;
 
@@ -27,7 +27,7 @@ impl Backups {
         if from == 0 {
             tracing::info!("backup: {caller} asked for all data");
             let ((sender, pieces), store) = (mpsc::channel(1), store.clone());
-            tokio::spawn(async move { store::backup::write(&*store, cluster::ROOT_KEY, sender).await });
+            tokio::spawn(async move { store::backup::write(&*store, is_wanted, sender).await });
             *running = Some(Running { id, bytes_sent: 0, pieces });
         }
         let running = running.as_mut().filter(|it| (it.id, it.bytes_sent) == (id, from)).ok_or_else(|| {
@@ -36,5 +36,14 @@ impl Backups {
         let piece = running.pieces.recv().await.transpose()?.unwrap_or_default();
         running.bytes_sent += piece.len() as u64;
         Ok(piece)
+    }
+}
+
+/// The keys that would let a backup's holder into the live server stay out.
+fn is_wanted(item: &Item) -> Result<bool, StoreError> {
+    match item {
+        Item::Definition(name, _) => Ok(![cluster::ROOT_KEY, cluster::LINK_KEY].contains(&&**name)),
+        Item::Record(_, key, record) => broker::check_record(*key, record).map(|()| true),
+        _ => Ok(true),
     }
 }

@@ -1,5 +1,5 @@
-//! The front door: HTTP, and each AWS protocol decoded into typed calls and encoded back. No rule of a service lives
-//! here.
+//! The front door: HTTP, and each AWS protocol decoded into typed calls and encoded back. Of a service's rules, only
+//! the limits on a request's shape live here.
 //!
 //! - `door`: connections, and what every request passes before it reaches a service.
 //! - `protocol`: the wire formats, and errors in each.
@@ -32,11 +32,12 @@ use hyper::{Request, body::Incoming};
 use monitor::Monitor;
 use parking_lot::RwLock;
 use payloads::Payloads;
-use stacks::Stacks;
+use stacks::{Services, Stacks};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use backup::Backups;
-pub use door::{Budget, CONSOLE_PREFIX, Entrance, Peer, PublicUrl, Requests, Tls, is_cross_site, read_body};
+use backup::Backups;
+use door::{Budget, Requests};
+pub use door::{CONSOLE_PREFIX, Entrance, Peer, PublicUrl, Tls, is_cross_site, read_body};
 pub use protocol::{Fault, Reply, respond};
 
 /// What every node has. It is enough for SQS.
@@ -44,18 +45,25 @@ pub struct Door {
     pub node: Arc<Node>,
     pub access: Arc<Access>,
     pub broker: Arc<Broker>,
-    pub budget: Budget,
-    pub requests: Requests,
+    budget: Budget,
+    requests: Requests,
     pub address: SocketAddr,
     pub has_tls: bool,
     pub public_url: Option<PublicUrl>,
     /// For requests that name none.
     pub region: String,
-    pub connections: TaskTracker,
+    connections: TaskTracker,
     /// Asks whoever runs the server to stop it and start it again.
     pub restart: CancellationToken,
     /// While this node is the lead. Otherwise their requests are relayed.
     pub services: RwLock<Option<Arc<Api>>>,
+}
+
+/// How clients reach a node.
+pub struct Address {
+    pub socket: SocketAddr,
+    pub has_tls: bool,
+    pub public_url: Option<PublicUrl>,
 }
 
 /// The door with all services behind it, which one node has at a time.
@@ -70,9 +78,9 @@ pub struct Api {
     pub monitor: Arc<Monitor>,
     pub payloads: Arc<Payloads>,
     pub stacks: Arc<Stacks>,
-    pub dev: Arc<Dev>,
-    pub backups: Backups,
-    pub console: Box<dyn Pages>,
+    dev: Arc<Dev>,
+    backups: Backups,
+    console: Box<dyn Pages>,
 }
 
 impl Deref for Api {
@@ -90,6 +98,25 @@ pub trait Pages: Send + Sync {
 }
 
 impl Api {
+    pub fn start(door: Arc<Door>, services: Services, console: Box<dyn Pages>) -> service::Result<Arc<Self>> {
+        let (stacks, dev, backups) = (Stacks::start(services.clone())?, Dev::new(services.clone()), Backups::default());
+        let Services { node, iam, broker, functions, events, monitor, payloads, .. } = services;
+        Ok(Arc::new(Self {
+            door,
+            node,
+            broker,
+            iam,
+            functions,
+            events,
+            monitor,
+            payloads,
+            stacks,
+            dev,
+            backups,
+            console,
+        }))
+    }
+
     pub async fn survey(&self, caller: &access::Caller) -> service::Result<doctor::Survey> {
         doctor::Survey::take(&self.broker, &self.functions, &self.monitor, caller, self.node.clock.now()).await
     }
@@ -104,6 +131,31 @@ impl Api {
 }
 
 impl Door {
+    pub fn new(
+        node: Arc<Node>,
+        access: Arc<Access>,
+        broker: Arc<Broker>,
+        address: Address,
+        region: String,
+    ) -> Arc<Self> {
+        let Address { socket: address, has_tls, public_url } = address;
+        let (budget, requests, connections, restart, services) = Default::default();
+        Arc::new(Self {
+            node,
+            access,
+            broker,
+            budget,
+            requests,
+            address,
+            has_tls,
+            public_url,
+            region,
+            connections,
+            restart,
+            services,
+        })
+    }
+
     fn api(&self) -> Option<Arc<Api>> {
         self.services.read().clone().filter(|api| api.node.term().check().is_ok())
     }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub const PREFIX: &str = "/_yukue/";
-/// In each reply: the server's time, in milliseconds since 1970.
+/// In the replies that our commands read first: the server's time, in milliseconds since 1970.
 pub const TIME: &str = "x-yukue-time";
 const DEFAULT_PAGE: usize = 20;
 
@@ -33,6 +33,8 @@ pub struct Input {
     pub limit: Option<usize>,
     pub redrive: Redrive,
     pub deployment: Deployment,
+    /// Of a backup.
+    pub from_byte: u64,
     /// How far to move the clock.
     pub by: String,
 }
@@ -51,7 +53,7 @@ pub async fn answer(call: &Call<'_>) -> Result<Reply, Fault> {
     let (input, broker): (Input, _) = (protocol::from_json(&call.body)?, &api.broker);
     // Its reply is not JSON.
     if operation == "backup" {
-        let piece = api.backups.piece(caller, &api.node.store, input.id, input.from).await?;
+        let piece = api.backups.piece(caller, &api.node.store, input.id, input.from_byte).await?;
         return Ok(protocol::respond(StatusCode::OK, "application/octet-stream", piece));
     }
     let named = QueueName::new(call.region, &input.queue);
@@ -89,9 +91,7 @@ pub async fn answer(call: &Call<'_>) -> Result<Reply, Fault> {
         "QueueDoesNotExist" => Fault { message: no_such_queue(&input.queue, call.region), ..fault },
         _ => fault,
     })?;
-    let mut reply = Protocol::RestJson.reply(operation, Some(&output), 0, call.id);
-    reply.headers_mut().insert(TIME, api.node.clock.now().0.into());
-    Ok(reply)
+    Ok(Protocol::RestJson.reply(operation, Some(&output), 0, call.id))
 }
 
 pub fn no_such_queue(name: &str, region: &str) -> String {

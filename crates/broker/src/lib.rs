@@ -3,7 +3,7 @@
 //! - `calls`: the typed operations that the front door and the other services use. Each authorizes, and takes steps.
 //! - `router`: takes a step to its shard, on this node or another.
 //! - `shard`: a set of queues with one lock and one stream of commits, and the tasks that serve it.
-//! - `ledger`: a shard's memory, and how that becomes records. No I/O.
+//! - `ledger`: a shard's memory, and how that becomes records. Only its loading does I/O.
 //! - `directory`: which queues exist, across shards.
 
 mod calls;
@@ -24,6 +24,7 @@ use tokio::task::JoinSet;
 
 pub use calls::*;
 use directory::Directory;
+pub use ledger::check_record;
 pub use router::STEPS;
 use router::{Router, Step};
 

@@ -30,6 +30,8 @@ pub use term::{LEAD, Term};
 
 /// Where a cluster keeps a root key that it has generated.
 pub const ROOT_KEY: &str = "secrets/root";
+/// The certificate that lets a node in.
+pub const LINK_KEY: &str = "secrets/link";
 
 #[derive(Clone)]
 pub struct Node {

@@ -67,7 +67,7 @@ impl Link {
         let failed = |error: Failure| StoreError::Failed(format!("cannot set up the link between nodes: {error}"));
         let made = rcgen::generate_simple_self_signed([NAME.to_owned()]).map_err(|error| failed(error.into()))?;
         let fresh = Identity { certificate: made.cert.der().to_vec(), key: made.signing_key.serialize_der() };
-        Self::with(crate::once(store, "secrets/link", fresh).await?, settings).map_err(failed)
+        Self::with(crate::once(store, crate::LINK_KEY, fresh).await?, settings).map_err(failed)
     }
 
     fn with(Identity { certificate, key }: Identity, settings: &str) -> Result<Self, Failure> {

@@ -16,7 +16,7 @@ use crate::{Fields, Visit, links, replies, view};
 
 const SIGN_IN_BYTES: usize = 4096;
 /// A zip, and the rest of its form.
-const FORM_BYTES: usize = 51 << 20;
+const FORM_BYTES: usize = functions::MAX_ZIP_BYTES + (1 << 20);
 
 pub async fn admit<'a>(
     api: &'a Arc<Api>,

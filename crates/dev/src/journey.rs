@@ -1,9 +1,9 @@
 //! The clock moves from one event to the next, and waits at each until all that it sets off has happened. So a message
 //! fails as often as it would have, and a schedule runs each time that it is due.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use queue::{Timestamp, history::grouped};
+use queue::{Timestamp, counted};
 use service::{Error, Result};
 use tokio::time::{Instant, sleep};
 
@@ -11,6 +11,10 @@ use crate::Dev;
 
 /// Bounds a call, when a message fails without end or a schedule runs each minute for a year.
 const MAX_EVENTS: u64 = 2000;
+/// With those that alarms need.
+const MAX_STOPS: u64 = 10_000;
+/// A backlog expires over as long as it took to send.
+const BETWEEN_EXPIRIES: Duration = Duration::from_secs(60);
 /// Events that are closer together share a stop.
 const LEAST_STEP: Duration = Duration::from_millis(100);
 /// In real time, at one stop. A handler may be waiting for the very test that moves the clock.
@@ -38,17 +42,19 @@ impl<'a> Journey<'a> {
     pub async fn travel(mut self, mut left: Duration) -> Result<Option<String>> {
         let (dev, mut prospect) = (self.dev, self.come_to_rest().await?);
         let (clock, mut lapse) = (&dev.node.clock, dev.monitor.lapse().await);
-        let (mut events, mut last_event) = (0, clock.now());
-        while !left.is_zero() {
-            // Only an alarm can tell when a message expired.
-            let next = prospect.next_event.into_iter().chain(prospect.next_expiry.filter(|_| lapse.has_alarms())).min();
-            let now = clock.now();
-            let event = next.filter(|_| events < MAX_EVENTS).map_or(now + left, |at| at.max(now + LEAST_STEP));
-            let event = event.min(now + left);
+        let (mut events, mut stops, mut last_event, mut last_expiry) = (0, 0, clock.now(), Timestamp(0));
+        while !left.is_zero() && !dev.is_condemned.load(Relaxed) {
+            let expiry = prospect.next_expiry.map(|at| at.max(last_expiry + BETWEEN_EXPIRIES));
+            let next = [prospect.next_event, expiry, lapse.next_crossing().await].into_iter().flatten().min();
+            let (now, is_cut_short) = (clock.now(), events >= MAX_EVENTS || stops >= MAX_STOPS);
+            let event =
+                next.filter(|_| !is_cut_short).map_or(now + left, |at| at.max(now + LEAST_STEP)).min(now + left);
             let stop = lapse.next_stop(last_event, event).unwrap_or(event);
+            stops += 1;
             if stop == event {
                 (events, last_event) = (events + 1, event);
             }
+            last_expiry = expiry.filter(|&at| at <= stop).unwrap_or(last_expiry);
             clock.advance(stop.since(now));
             left -= stop.since(now);
             prospect = self.come_to_rest().await?;
@@ -62,8 +68,12 @@ impl<'a> Journey<'a> {
                 "Handlers or deliveries were still at work after {PATIENCE:?}, so the clock went on without them."
             ))
         } else {
-            (events > MAX_EVENTS).then(|| {
-                format!("After {} events the rest passed at once, as for a server that is off.", grouped(MAX_EVENTS))
+            (events > MAX_EVENTS || stops > MAX_STOPS).then(|| {
+                format!(
+                    "After {} the rest passed at once, as for a server that is off. Look for a frequent schedule, or a \
+                     message that fails without end for want of a dead-letter queue.",
+                    counted(events - 1, "event")
+                )
             })
         })
     }

@@ -6,7 +6,13 @@
 mod journey;
 mod mark;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use access::Caller;
 use broker::Broker;
@@ -18,6 +24,7 @@ use payloads::Payloads;
 use queue::Timestamp;
 use serde::{Deserialize, Serialize};
 use service::{Error, Result};
+use stacks::Services;
 use tokio::sync::Mutex;
 
 use journey::Journey;
@@ -28,14 +35,16 @@ const MAX_OFFSET_YEARS: u64 = 100;
 const MAX_OFFSET: Duration = Duration::from_secs(MAX_OFFSET_YEARS * 365 * 24 * 60 * 60);
 
 pub struct Dev {
-    pub node: Arc<Node>,
-    pub broker: Arc<Broker>,
-    pub functions: Arc<Functions>,
-    pub events: Arc<Events>,
-    pub monitor: Arc<Monitor>,
-    pub payloads: Arc<Payloads>,
+    node: Arc<Node>,
+    broker: Arc<Broker>,
+    functions: Arc<Functions>,
+    events: Arc<Events>,
+    monitor: Arc<Monitor>,
+    payloads: Arc<Payloads>,
     /// Held while the clock moves.
-    pub moving: Mutex<()>,
+    moving: Mutex<()>,
+    /// Stops the clock where it is, so that a reset need not wait.
+    is_condemned: AtomicBool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +57,11 @@ pub struct Advanced {
 }
 
 impl Dev {
+    pub fn new(Services { node, broker, functions, events, monitor, payloads, .. }: Services) -> Arc<Self> {
+        let (moving, is_condemned) = Default::default();
+        Arc::new(Self { node, broker, functions, events, monitor, payloads, moving, is_condemned })
+    }
+
     /// `by` is such as `90s` or `3d`. It goes on even if the caller leaves.
     pub async fn advance(self: &Arc<Self>, caller: &Caller, by: &str) -> Result<Advanced> {
         caller.authorize("yukue:AdvanceClock", &"*")?;
@@ -79,8 +93,10 @@ impl Dev {
         if !self.functions.is_empty() {
             caller.authorize("lambda:DeleteFunction", &"*")?;
         }
+        self.is_condemned.store(true, Relaxed);
         let _moving = self.moving.lock().await;
-        Ok(Mark::change(&*self.node.store, |mark| mark.must_be_emptied = true).await?)
+        let marked = Mark::change(&*self.node.store, |mark| mark.must_be_emptied = true).await;
+        Ok(marked.inspect_err(|_| self.is_condemned.store(false, Relaxed))?)
     }
 
     fn offset(&self) -> Result<Duration> {

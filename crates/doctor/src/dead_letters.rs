@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use broker::Summary;
-use queue::{RedrivePolicy, brief, history::counted, limits::Retention};
+use queue::{RedrivePolicy, brief, counted, limits::Retention};
 
 use crate::{Finding, Severity::*, Survey};
 

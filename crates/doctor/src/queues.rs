@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use broker::Summary;
-use queue::{brief, history::counted};
+use queue::{brief, counted};
 
 use crate::{Finding, Severity::*, Survey};
 

@@ -61,7 +61,7 @@ impl RoleChanges {
 
 /// `operation` has `{}` for `User` or `Role`.
 fn action(operation: &str, kind: Kind) -> String {
-    format!("iam:{}", operation.replace("{}", &format!("{kind:?}")))
+    format!("iam:{}", operation.replace("{}", &kind.to_string()))
 }
 
 impl Iam {
@@ -102,7 +102,7 @@ impl Iam {
 
         let (_changing, table) = (self.changing.lock().await, self.stored().table(kind));
         let create = |row: &mut Option<Identity>| match row {
-            Some(old) => Err(Error::Exists(format!("{kind:?} with name {} already exists.", old.name))),
+            Some(old) => Err(Error::Exists(format!("{kind} with name {} already exists.", old.name))),
             None => {
                 room(table.count(), MAX_ENTITIES, "UsersOrRolesPerAccount").map(|()| row.insert(new.clone()).clone())
             }

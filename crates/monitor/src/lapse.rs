@@ -1,12 +1,12 @@
 //! Sampling while the clock is being moved. Days have too many samples, but between two events little changes. So the
 //! clock stops once in each period of each alarm, for as long as that looks back, after one event and before the next.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
-use queue::Timestamp;
+use queue::{Reading, Timestamp, limits::Retention};
 use tokio::sync::MutexGuard;
 
-use crate::{Monitor, SAMPLE_SECS, alarms::Rule};
+use crate::{Monitor, SAMPLE_SECS, alarms::Rule, metrics::Subject, sources::AGE};
 
 /// While it lasts, nobody else samples.
 pub struct Lapse<'a> {
@@ -31,6 +31,21 @@ impl Lapse<'_> {
 
     pub fn has_alarms(&self) -> bool {
         self.rules().next().is_some()
+    }
+
+    /// A message's age is the one figure that changes between events. This is when it next passes a threshold.
+    pub async fn next_crossing(&self) -> Option<Timestamp> {
+        let Monitor { alarms, broker, node, .. } = self.monitor;
+        let records = alarms.list("");
+        let on_age = records.iter().filter_map(|it| Some(&it.alarm.as_ref()?.definition)).filter(|it| it.metric == AGE);
+        let on_age = Some(Vec::from_iter(on_age)).filter(|found| !found.is_empty())?;
+        let mut waits = Vec::new();
+        for (name, vitals) in broker.read_meters(Reading::Look).await.iter().filter(|(_, it)| it.counts.total() > 0) {
+            let thresholds = on_age.iter().filter(|it| it.subject == Subject::queue(name)).map(|it| it.rule.threshold);
+            let left = thresholds.map(|secs| secs - vitals.oldest.as_secs_f64());
+            waits.extend(left.filter_map(|secs| Duration::try_from_secs_f64(secs).ok()));
+        }
+        waits.into_iter().min().map(|wait| node.clock.now() + wait.min(Retention::MAX.duration()))
     }
 
     /// When an alarm next needs a sample, between these two events.

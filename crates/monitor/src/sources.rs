@@ -8,6 +8,8 @@ use crate::{
     metrics::Subject,
 };
 
+pub const AGE: &str = "ApproximateAgeOfOldestMessage";
+
 pub enum Figure {
     Level(f64),
     Count(Tally),
@@ -57,7 +59,7 @@ fn measure(name: &'static str, unit: &'static str, tally: Tally, exposed: (&'sta
 
 #[rustfmt::skip]
 fn of_queue(is_fifo: bool, Vitals { counts, oldest, groups_in_flight, noisy_groups, traffic }: Vitals) -> Vec<Meter> {
-    let age = level("ApproximateAgeOfOldestMessage", oldest.as_secs() as usize, ("oldest_message_age_seconds", "Age of the oldest message."));
+    let age = level(AGE, oldest.as_secs() as usize, ("oldest_message_age_seconds", "Age of the oldest message."));
     let mut meters = vec![
         level("ApproximateNumberOfMessagesVisible", counts.visible, ("messages_visible", "Messages waiting.")),
         level("ApproximateNumberOfMessagesNotVisible", counts.in_flight, ("messages_in_flight", "Messages in flight.")),

@@ -50,7 +50,7 @@ impl Condition {
     }
 
     pub fn parse((operator, name, values): Entry, has_variables: bool) -> Parsed<Self> {
-        let key = Key::named(name).ok_or_else(|| format!("yukue cannot evaluate the condition key {name}"))?;
+        let key = Key::named(name).ok_or_else(|| format!("{} the condition key {name}", crate::CANNOT_EVALUATE))?;
         let unknown = || format!("yukue cannot evaluate the condition operator {operator}");
         let (quantifier, rest) = operator.split_once(':').map_or((None, operator), |(it, rest)| (Some(it), rest));
         let (base, if_exists) = rest.strip_suffix("IfExists").map_or((rest, false), |base| (base, true));

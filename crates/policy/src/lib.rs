@@ -19,6 +19,9 @@ pub use json::{items, read};
 pub use key::Key;
 use statement::Statement;
 
+/// Starts the refusal of a variable or a condition key that AWS would take.
+pub const CANNOT_EVALUATE: &str = "yukue cannot evaluate";
+
 pub type Document = Map<String, Value>;
 
 /// What a policy is attached to.

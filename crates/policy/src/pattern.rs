@@ -22,7 +22,7 @@ impl Pattern {
         while let Some((before, after)) = rest.split_once("${").filter(|_| has_variables) {
             let known = |(name, after)| Some((Key::named(name).filter(|key| VARIABLES.contains(key))?, after));
             let variable = after.split_once('}').and_then(known);
-            let (key, after) = variable.ok_or_else(|| format!("yukue cannot evaluate the variable in {text}"))?;
+            let (key, after) = variable.ok_or_else(|| format!("{} the variable in {text}", crate::CANNOT_EVALUATE))?;
             variables.push((before.into(), key));
             rest = after;
         }

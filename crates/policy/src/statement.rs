@@ -7,10 +7,24 @@ use crate::{
 const ELEMENTS: [&str; 8] =
     ["Sid", "Effect", "Principal", "Action", "NotAction", "Resource", "NotResource", "Condition"];
 /// The services that yukue has. A statement about others alone never applies, whatever its conditions.
-const SERVICES: [&str; 11] =
-    ["cloudformation", "cloudwatch", "events", "iam", "lambda", "logs", "s3", "scheduler", "sns", "sqs", "sts"];
+const SERVICES: [&str; 12] = [
+    "cloudformation",
+    "cloudwatch",
+    "events",
+    "iam",
+    "lambda",
+    "logs",
+    "s3",
+    "scheduler",
+    "sns",
+    "sqs",
+    "sts",
+    "yukue",
+];
 
 pub struct Statement {
+    /// Otherwise its conditions have not been read, so it must grant nothing.
+    can_apply: bool,
     denies: bool,
     principals: Option<Vec<Principal>>,
     actions: Choice,
@@ -80,6 +94,7 @@ impl Statement {
         let conditions = members.get("Condition").map_or(Ok(Vec::new()), Condition::entries)?.into_iter();
         let conditions = conditions.filter(|_| can_apply).map(|entry| Condition::parse(entry, has_variables));
         Ok(Self {
+            can_apply,
             denies,
             principals: members.get("Principal").map(Principal::parse_all).transpose()?,
             actions,
@@ -102,7 +117,8 @@ impl Statement {
     }
 
     pub fn judge(&self, request: &Request) -> Verdict {
-        let applies = self.actions.has(&request.action, request)
+        let applies = self.can_apply
+            && self.actions.has(&request.action, request)
             && self.resources.as_ref().is_none_or(|resources| resources.has(request.resource, request))
             && self.conditions.iter().all(|condition| condition.holds(request));
         let granted = match &self.principals {

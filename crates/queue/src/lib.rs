@@ -15,6 +15,7 @@ mod refusal;
 mod settings;
 mod tally;
 mod time;
+mod words;
 
 pub use identity::{Keys, Position, QueueId, Receipt, Seq};
 pub use machine::{
@@ -24,9 +25,11 @@ pub use machine::{
 };
 pub use message::{
     Attribute, AttributeFilter, Checked, Digest, Draft, Message, RawAttribute, Value, attributes_digest, is_forbidden,
+    sendable,
 };
 pub use name::{Account, QueueName, is_region};
 pub use refusal::Refusal;
 pub use settings::{Anomalies, Anomaly, Attributes, Backoff, Permission, RedrivePolicy, Settings, Simulation, Tags};
 pub use tally::{Reading, Spread, Tally};
 pub use time::{Timestamp, brief, span};
+pub use words::{counted, grouped};

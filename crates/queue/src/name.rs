@@ -59,7 +59,7 @@ pub struct QueueName {
 }
 
 impl QueueName {
-    /// Whether the name is one that a queue could have. See [`Self::for_new_queue`] for why it isn't.
+    /// `None` if no queue could have the name. [`Self::for_new_queue`] says why.
     pub fn new(region: &str, name: &str) -> Option<Self> {
         let valid = is_region(region) && name.len() <= 80 && is_plain_name(name.strip_suffix(".fifo").unwrap_or(name));
         valid.then(|| Self { region: region.into(), name: name.into() })

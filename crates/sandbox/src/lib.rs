@@ -80,6 +80,8 @@ struct Plan {
 
 #[derive(Serialize, Deserialize)]
 pub enum Failure {
+    /// The launcher itself could not be started, as when no descriptor is left.
+    Host(String),
     Setup(String),
     /// The program itself would not start.
     Exec(String),
@@ -111,16 +113,18 @@ impl Sandbox {
         let trial = async |strength| {
             let program = Program { scratch: scratch.into(), readable: vec![scratch.into()], ..Program::default() };
             match self.launch(strength, program, true, |mut command| command.spawn()).await {
-                Ok(mut child) => child.wait().await.map(drop).map_err(|error| error.to_string()),
-                Err(Failure::Setup(why) | Failure::Exec(why)) => Err(why),
+                Ok(mut child) => child.wait().await.map(|_| Ok(())).map_err(|error| error.to_string()),
+                Err(Failure::Setup(why) | Failure::Exec(why)) => Ok(Err(why)),
+                // That says nothing of what the host can do, so nothing is kept.
+                Err(Failure::Host(why)) => Err(why),
             }
         };
         let find = async || {
             if self.demand == Demand::Never {
                 return Ok(Strength::None);
             }
-            let Err(no_mounts) = trial(Strength::WallsAndMounts).await else { return Ok(Strength::WallsAndMounts) };
-            match trial(Strength::Walls).await {
+            let Err(no_mounts) = trial(Strength::WallsAndMounts).await? else { return Ok(Strength::WallsAndMounts) };
+            match trial(Strength::Walls).await? {
                 Ok(()) => {
                     tracing::warn!(
                         "functions share this host's /tmp, as it has no user namespaces for them ({no_mounts})"
@@ -161,9 +165,10 @@ impl Sandbox {
         // On Linux this path holds even after the file has been replaced by an upgrade.
         let mut command =
             Command::new(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? });
-        let (ours, theirs) = UnixStream::pair()?;
+        let of_host = |error: io::Error| Failure::Host(error.to_string());
+        let (ours, theirs) = UnixStream::pair().map_err(of_host)?;
         command.arg(launcher::COMMAND).env_clear().stdin(OwnedFd::from(theirs));
-        let child = spawn(command)?;
+        let child = spawn(command).map_err(of_host)?;
 
         ours.set_nonblocking(true)?;
         let (mut link, mut failure) = (tokio::net::UnixStream::from_std(ours)?, Vec::new());

@@ -1,4 +1,5 @@
-//! What the services above the broker share: their errors, the checks of their inputs, and event patterns.
+//! What the services above the broker share: their errors, the checks of their inputs, event patterns, and an
+//! HTTP client.
 
 pub mod checks;
 pub mod dial;
@@ -19,4 +20,9 @@ pub use tags::{Retag, Tag, Tags, tagged};
 /// A message of this JSON, with escapes for the two characters that JSON may hold and a message may not.
 pub fn json_draft(json: &str) -> Draft {
     Draft::text(json.replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff"))
+}
+
+/// A variant of an enum as the wire has it.
+pub fn name_of(variant: impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().into()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use queue::history::counted;
+use queue::counted;
 use serde::{Deserialize, Serialize};
 use service::{Error, Name, Result};
 use template::{Output, Remark, Template};

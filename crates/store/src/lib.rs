@@ -27,6 +27,12 @@ pub use roster::{Beat, Change, Duty, Replication, Roll, Roster, Tenure};
 /// The version of everything that is stored, by this crate and by those above it.
 pub const FORMAT: u32 = 1;
 
+/// The error is a sentence about `what`.
+fn check_format(format: u32, what: impl std::fmt::Display) -> Result<(), String> {
+    let newer = || format!("{what} has format {format}, but this yukue reads formats up to {FORMAT}. Upgrade yukue");
+    if format <= FORMAT { Ok(()) } else { Err(newer()) }
+}
+
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub type ShardId = u16;
 pub type Key = u128;

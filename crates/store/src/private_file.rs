@@ -1,16 +1,38 @@
-//! Small files in the data directory that only their owner can read.
+//! Files that only their owner can read, and that after any crash are either whole or as they were.
 
 use std::{
     fs::File,
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     path::Path,
 };
 
-/// Writes `directory/name` so that after any crash it is either whole or as it was.
+use tempfile::NamedTempFile;
+
+pub struct WholeFile<'a> {
+    path: &'a Path,
+    pub draft: BufWriter<NamedTempFile>,
+}
+
+impl<'a> WholeFile<'a> {
+    pub fn begin(path: &'a Path) -> io::Result<Self> {
+        Ok(Self { path, draft: BufWriter::new(NamedTempFile::new_in(folder_of(path))?) })
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        let file = self.draft.into_inner()?;
+        file.as_file().sync_all()?;
+        file.persist(self.path)?;
+        File::open(folder_of(self.path))?.sync_all()
+    }
+}
+
 pub fn write(directory: &Path, name: &str, content: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    file.write_all(content)?;
-    file.as_file().sync_all()?;
-    file.persist(directory.join(name))?;
-    File::open(directory)?.sync_all()
+    let path = directory.join(name);
+    let mut file = WholeFile::begin(&path)?;
+    file.draft.write_all(content)?;
+    file.finish()
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -4,7 +4,11 @@ mod database;
 
 use bytes::Bytes;
 use futures_util::{future::LocalBoxFuture, stream};
-use yukue_store::{Batch, Embedded, Postgres, Store, StoreError, backup, faulty::Faulty};
+use yukue_store::{
+    Batch, Embedded, Postgres, Store, StoreError,
+    backup::{self, Item},
+    faulty::Faulty,
+};
 
 /// Opens the same stored data each time it is called.
 type Open<'a> = &'a dyn Fn() -> LocalBoxFuture<'a, Box<dyn Store>>;
@@ -44,7 +48,8 @@ against_every_store!(
     a_swap_needs_the_current_version,
     a_blob_reads_back_in_any_range,
     a_broken_upload_leaves_the_old_blob,
-    a_backup_is_of_one_moment_and_restores_whole,
+    a_backup_restores_whole_without_what_came_after,
+    a_backup_has_all_shards_as_of_one_moment,
 );
 
 fn some(text: &'static str) -> Option<Bytes> {
@@ -158,7 +163,7 @@ async fn a_broken_upload_leaves_the_old_blob(open: Open<'_>) {
     assert_eq!(store.blobs().get_whole("a").await.unwrap(), some("old"));
 }
 
-async fn a_backup_is_of_one_moment_and_restores_whole(open: Open<'_>) {
+async fn a_backup_restores_whole_without_what_came_after(open: Open<'_>) {
     let store = open().await;
     let mut leases = Vec::new();
     for shard in 0..store.shard_count() {
@@ -189,8 +194,13 @@ async fn a_backup_is_of_one_moment_and_restores_whole(open: Open<'_>) {
         }
         file
     };
-    let (((), file), copy) =
-        (tokio::join!(backup::write(&*store, "secret", sender), fetch), Faulty::new(store.shard_count()));
+    let (((), file), copy) = (
+        tokio::join!(
+            backup::write(&*store, |it| Ok(!matches!(it, Item::Definition(name, _) if name == "secret")), sender),
+            fetch
+        ),
+        Faulty::new(store.shard_count()),
+    );
     let restore = || backup::restore(backup::Reader::new(&file[..]).unwrap(), &copy);
     restore().await.unwrap();
 
@@ -200,7 +210,10 @@ async fn a_backup_is_of_one_moment_and_restores_whole(open: Open<'_>) {
         [(2, "new".into()), (38, "value".into()), (39, "value".into())]
     );
     assert_eq!((copy.pack_bytes(), lease.read(38).await.unwrap() == Some(content)), (38 << 20, true));
-    assert_eq!(Vec::from_iter(copy.catalogue().list("").await.unwrap().into_iter().map(|it| it.name)), ["kept"]);
+    assert_eq!(
+        Vec::from_iter(copy.catalogue().list("").await.unwrap().into_iter().map(|it| it.name)),
+        ["kept", "restore/last"]
+    );
     assert_eq!(copy.blobs().get_whole("empty").await.unwrap(), some(""));
     assert!(copy.blobs().get_whole("large").await.unwrap() == Some(large()));
     assert!(restore().await.is_err_and(|error| error.to_string().contains("has used this store")));
@@ -208,4 +221,36 @@ async fn a_backup_is_of_one_moment_and_restores_whole(open: Open<'_>) {
     let half = Faulty::new(store.shard_count());
     assert!(backup::restore(backup::Reader::new(&file[..file.len() / 2]).unwrap(), &half).await.is_err());
     assert!(backup::check_not_half_restored(&half).await.is_err());
+}
+
+async fn a_backup_has_all_shards_as_of_one_moment(open: Open<'_>) {
+    let store = open().await;
+    let mut leases = Vec::new();
+    for shard in 0..store.shard_count() {
+        leases.push(store.acquire(shard).await.unwrap());
+    }
+    let count_in_turn = async {
+        for count in 0u64.. {
+            let records = vec![(0, Some(Bytes::from(count.to_string())))];
+            leases[count as usize % 2].commit(Batch { records, ..Batch::default() }).await.unwrap();
+        }
+    };
+    let back_up = async {
+        let mut whole_ones = 0;
+        while whole_ones < 30 {
+            let (sender, mut pieces) = tokio::sync::mpsc::channel(1);
+            backup::write(&*store, |_| Ok(true), sender).await;
+            let file = pieces.recv().await.unwrap().unwrap();
+            let count = |item| match item {
+                Ok(Item::Record(_, _, count)) => str::from_utf8(&count).unwrap().parse::<u64>().unwrap(),
+                other => panic!("{other:?}"),
+            };
+            if let [first, second] = Vec::from_iter(backup::Reader::new(&file[..]).unwrap().map(count))[..] {
+                assert_eq!(first.abs_diff(second), 1);
+                whole_ones += 1;
+            }
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! { () = count_in_turn => {}, () = back_up => {} }
 }

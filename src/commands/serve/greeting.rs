@@ -3,7 +3,7 @@ use std::{io::Write, path::Path};
 use access::Mode;
 use anyhow::Result;
 use api::Door;
-use queue::{Simulation, history::counted};
+use queue::{Simulation, counted};
 
 use super::local_url;
 

@@ -5,13 +5,12 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use api::{Api, Door};
 use cluster::{LEAD, Term};
-use dev::Dev;
 use events::Events;
 use functions::Functions;
 use iam::Iam;
 use monitor::Monitor;
 use payloads::Payloads;
-use stacks::{Services, Stacks};
+use stacks::Services;
 use tokio_util::sync::CancellationToken;
 
 use super::watch::Watch;
@@ -38,26 +37,22 @@ impl Lead {
         let monitor = Monitor::start(node.clone(), access.clone(), broker.clone(), functions.clone(), events.clone())?;
         let (iam, payloads) = (Arc::new(Iam::new(node.clone(), access.clone())), Payloads::start(node.clone())?);
         let services = Services { node, access, iam, broker, functions, events, monitor, payloads, base_url };
-        let (stacks, console) = (Stacks::start(services.clone())?, Box::new(console::Console));
-        let dev = {
-            let Services { node, broker, functions, events, monitor, payloads, .. } = services.clone();
-            Arc::new(Dev { node, broker, functions, events, monitor, payloads, moving: Default::default() })
-        };
-        let Services { node, iam, broker, functions, events, monitor, payloads, .. } = services;
-        let backups = Default::default();
-        let api = Api { door, node, broker, iam, functions, events, monitor, payloads, stacks, dev, backups, console };
-        let api = Arc::new(api);
+        let api = Api::start(door, services, Box::new(console::Console))?;
         *self.door.services.write() = Some(api.clone());
         Ok(api)
     }
 
-    /// Under `--dev` it goes on watching, until the term ends.
-    pub async fn deploy(&self, api: &Arc<Api>) -> Result<()> {
-        if let Some((path, choices)) = self.template.clone() {
-            let watch = Watch::start(api.clone(), path, choices).await?;
-            if api.access.is_dev() {
-                api.node.spawn(watch.keep_watching());
-            }
+    /// Under `--dev` it goes on watching, until the term ends. Only at the first start does a failure end the server.
+    pub async fn deploy(&self, api: &Arc<Api>, is_first_start: bool) -> Result<()> {
+        let Some((path, choices)) = self.template.clone() else { return Ok(()) };
+        let mut watch = Watch::new(api.clone(), path, choices);
+        match watch.deploy().await {
+            Err(error) if is_first_start => return Err(error),
+            Err(error) => tracing::error!("cannot deploy the template: {error:#}"),
+            Ok(()) => {}
+        }
+        if api.access.is_dev() {
+            api.node.spawn(watch.keep_watching());
         }
         Ok(())
     }
@@ -82,14 +77,7 @@ impl Lead {
 
     async fn lead(&self, term: &Arc<Term>, resign: &CancellationToken, ready: &CancellationToken) -> Result<()> {
         let api = self.start(term).await?;
-        let outcome = match self.deploy(&api).await {
-            // The stack that is there keeps running.
-            Err(error) if ready.is_cancelled() => {
-                tracing::error!("cannot deploy the template: {error:#}");
-                Ok(())
-            }
-            outcome => outcome,
-        };
+        let outcome = self.deploy(&api, !ready.is_cancelled()).await;
         if outcome.is_ok() {
             tracing::info!("this node is the lead");
             ready.cancel();

@@ -12,7 +12,7 @@ use std::{net::Ipv4Addr, sync::Arc};
 
 use access::{Access, Mode};
 use anyhow::{Context, Result};
-use api::{Door, Entrance};
+use api::{Address, Door, Entrance};
 use broker::Broker;
 use queue::Simulation;
 use tokio::{
@@ -79,21 +79,7 @@ async fn serve(
         if options.dev { Mode::Dev { on_loopback: address.ip().to_canonical().is_loopback() } } else { Mode::Closed };
     let access = Access::open(&node, mode, root).with_context(unloaded)?;
     let broker = Arc::new(Broker::start(node.clone()).await.with_context(unloaded)?);
-    let (budget, requests, connections, restart, services) = Default::default();
-    let door = Arc::new(Door {
-        node,
-        access,
-        broker,
-        budget,
-        requests,
-        address,
-        has_tls,
-        public_url,
-        region,
-        connections,
-        restart,
-        services,
-    });
+    let door = Door::new(node, access, broker, Address { socket: address, has_tls, public_url }, region);
     let (sandbox, concurrency) = (options.sandbox().into(), options.function_concurrency.into());
     let hosting = functions::Options { work_dir: data_dir.join("run"), endpoint, sandbox, concurrency };
     let template = options.template.clone().map(|path| (path, options.choices.clone()));
@@ -108,6 +94,6 @@ async fn serve(
     }
     let api = lead.start(door.node.term()).await.with_context(unloaded)?;
     // Before the first request is taken, so that a server which answers has its stack.
-    lead.deploy(&api).await?;
+    lead.deploy(&api, is_first).await?;
     running::alone(api, entrances, sockets, greet).await
 }

@@ -45,10 +45,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Returns once it is deployed.
-    pub async fn start(api: Arc<Api>, path: PathBuf, choices: Choices) -> Result<Self> {
-        let mut watch = Self { api, roots: BTreeSet::new(), path, choices, seen: Stamps::new(), deployed: None };
-        watch.deploy().await.map(|()| watch)
+    pub fn new(api: Arc<Api>, path: PathBuf, choices: Choices) -> Self {
+        Self { api, roots: [path.clone()].into(), path, choices, seen: Stamps::new(), deployed: None }
     }
 
     pub async fn keep_watching(mut self) {
@@ -83,7 +81,7 @@ impl Watch {
         spawn_blocking(look).await.unwrap_or_default()
     }
 
-    async fn deploy(&mut self) -> Result<()> {
+    pub async fn deploy(&mut self) -> Result<()> {
         let (path, choices) = (self.path.clone(), self.choices.clone());
         let projects = spawn_blocking(move || project::find(&path, &choices)).await??;
         let roots = projects.iter().flat_map(|it| it.code.iter().map(|code| &code.path).chain([&it.file]));

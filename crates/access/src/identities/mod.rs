@@ -16,6 +16,16 @@ pub enum Kind {
     Role,
 }
 
+/// As it stands in the names of IAM's actions and members.
+impl std::fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::User => "User",
+            Self::Role => "Role",
+        })
+    }
+}
+
 /// A user or a role.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {

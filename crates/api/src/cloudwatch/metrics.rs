@@ -100,7 +100,7 @@ pub async fn statistics(it: &Exchange<'_>) -> Result<Value, Fault> {
     }
     let points = it.call.api.monitor.spreads(&it.call.caller, &query).await?.into_iter().map(|((at, unit), spread)| {
         let mut point = json!({ "Timestamp": time(Timestamp(at * 1000)), "Unit": unit });
-        statistics.iter().for_each(|statistic| point[format!("{statistic:?}")] = statistic.of(spread).into());
+        statistics.iter().for_each(|statistic| point[service::name_of(statistic)] = statistic.of(spread).into());
         point
     });
     Ok(json!({ "Label": metric.metric_name, "Datapoints": Value::from_iter(points) }))

@@ -36,9 +36,9 @@ pub struct Entrance {
 
 impl Entrance {
     /// Serves until `stop`, and then until the requests under way have been answered.
-    pub async fn serve(self, api: Arc<Door>, stop: CancellationToken) {
-        let (connections, strangers) = (&api.connections, Arc::<Strangers>::default());
-        let (places, mode) = (Arc::new(Semaphore::new(self.max_connections)), api.access.mode());
+    pub async fn serve(self, door: Arc<Door>, stop: CancellationToken) {
+        let (connections, strangers) = (&door.connections, Arc::<Strangers>::default());
+        let (places, mode) = (Arc::new(Semaphore::new(self.max_connections)), door.access.mode());
         let accept = async {
             for number in 0.. {
                 let place = places.clone().acquire_owned().await;
@@ -47,23 +47,23 @@ impl Entrance {
                 let is_secure = has_tls || self.is_inner || mode != Mode::Closed && address.is_loopback();
                 let stranger =
                     if mode == Mode::Closed { Some(strangers.admit(number, end.clone()).await) } else { None };
-                let (api, peer) =
-                    (api.clone(), Peer::new(Origin { address: Some(address), is_secure }, has_tls, stranger));
+                let (door, peer) =
+                    (door.clone(), Peer::new(Origin { address: Some(address), is_secure }, has_tls, stranger));
                 connections.spawn(async move {
                     let _place = place;
-                    if api.node.cluster.is_some() {
+                    if door.node.cluster.is_some() {
                         let (mut first, patience) = ([0], if has_tls { HANDSHAKE_TIME } else { IDLE_TIME });
                         match end.run_until_cancelled(tokio::time::timeout(patience, stream.peek(&mut first))).await {
                             Some(Ok(Ok(1))) if first == [link::MARK] => {
-                                return Box::pin(relay::serve_node(&api, &peer, stream)).await;
+                                return Box::pin(relay::serve_node(&door, &peer, stream)).await;
                             }
                             Some(Ok(Ok(1))) => {}
                             _ => return,
                         }
                     }
                     match tls {
-                        None => converse(&api, &peer, stream, &end).await,
-                        Some(tls) => Box::pin(converse_securely(&api, &peer, &tls, stream, &end)).await,
+                        None => converse(&door, &peer, stream, &end).await,
+                        Some(tls) => Box::pin(converse_securely(&door, &peer, &tls, stream, &end)).await,
                     }
                 });
             }
@@ -91,12 +91,12 @@ impl Entrance {
 }
 
 impl Door {
-    /// Returns once every connection but the caller's is closed, so that no client's next request goes into one that is
-    /// about to be. New ones wait for the new start.
+    /// Returns once no connection is accepted and all but the caller's are closed, so that no client's next request
+    /// meets the old server. New ones wait for the new start.
     pub(crate) async fn begin_restart(&self) {
         self.restart.cancel();
         let others_closed = async {
-            while self.connections.len() > 1 {
+            while !self.connections.is_closed() || self.connections.len() > 1 {
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }
         };
@@ -104,15 +104,15 @@ impl Door {
     }
 }
 
-async fn converse_securely(api: &Arc<Door>, peer: &Peer, tls: &Tls, stream: TcpStream, end: &CancellationToken) {
+async fn converse_securely(door: &Arc<Door>, peer: &Peer, tls: &Tls, stream: TcpStream, end: &CancellationToken) {
     if let Some(Ok(stream)) = end.run_until_cancelled(tls.accept(stream)).await {
-        converse(api, peer, stream, end).await;
+        converse(door, peer, stream, end).await;
     }
 }
 
 /// When the client hangs up, hyper drops the request's future. That is what ends a long poll whose client has gone.
-async fn converse(api: &Arc<Door>, peer: &Peer, stream: impl AsyncRead + AsyncWrite + Unpin, end: &CancellationToken) {
-    let service = service_fn(|request| async move { Ok::<_, Infallible>(super::answer(api, peer, request).await) });
+async fn converse(door: &Arc<Door>, peer: &Peer, stream: impl AsyncRead + AsyncWrite + Unpin, end: &CancellationToken) {
+    let service = service_fn(|request| async move { Ok::<_, Infallible>(super::answer(door, peer, request).await) });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())

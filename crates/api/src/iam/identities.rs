@@ -73,7 +73,7 @@ impl Operation<'_> {
     }
 
     fn described(&self, it: &Identity) -> Value {
-        let (word, role) = (format!("{:?}", it.kind()), it.role.as_ref());
+        let (word, role) = (it.kind().to_string(), it.role.as_ref());
         json!({
             "Path": it.path,
             format!("{word}Name"): it.name,

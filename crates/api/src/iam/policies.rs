@@ -32,10 +32,10 @@ impl Operation<'_> {
             "ListEntitiesForPolicy" => {
                 let holders = iam.holders(&*read()?);
                 let of = |kind: Kind| {
-                    let is_wanted = input.entity_filter.is_empty() || input.entity_filter == format!("{kind:?}");
+                    let is_wanted = input.entity_filter.is_empty() || input.entity_filter == kind.to_string();
                     let all = holders.iter().filter(|it| is_wanted && it.kind() == kind);
                     Value::from_iter(
-                        all.map(|it| json!({ format!("{kind:?}Name"): it.name, format!("{kind:?}Id"): it.id })),
+                        all.map(|it| json!({ format!("{kind}Name"): it.name, format!("{kind}Id"): it.id })),
                     )
                 };
                 json!({ "PolicyUsers": of(Kind::User), "PolicyRoles": of(Kind::Role), "PolicyGroups": [], "IsTruncated": false })

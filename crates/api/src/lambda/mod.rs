@@ -1,6 +1,5 @@
 //! Lambda, over REST-JSON.
 
-mod errors;
 mod functions;
 mod invoke;
 mod mappings;
@@ -116,7 +115,7 @@ impl Lambda<'_> {
     }
 
     fn input<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        protocol::from_json(&self.call.body).map_err(errors::in_lambda_words)
+        protocol::from_json(&self.call.body).map_err(in_lambda_words)
     }
 
     fn reply(&self, status: StatusCode, output: Value) -> Result<Reply, Fault> {
@@ -146,4 +145,9 @@ impl Lambda<'_> {
         let (mut keys, page): (Vec<_>, Vec<_>) = rest.by_ref().take(most).unzip();
         self.ok(json!({ member: page, "NextMarker": rest.next().and(keys.pop()) }))
     }
+}
+
+/// Lambda has no error of its own for a missing member.
+fn in_lambda_words(fault: Fault) -> Fault {
+    if fault.code == "MissingParameter" { fault.shaped("ValidationException") } else { fault }
 }

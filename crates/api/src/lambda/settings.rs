@@ -53,11 +53,13 @@ impl Lambda<'_> {
 
     pub(super) async fn tag_resource(&self, arn: &str) -> Result<Reply, Fault> {
         let Tagging { tags } = self.input()?;
-        self.done(self.functions.tag(self.caller, &self.resource(arn)?, tags).await)
+        let change = service::Retag::Add(tags.into_iter().map(Into::into).collect());
+        self.done(self.functions.retag(self.caller, &self.resource(arn)?, change).await)
     }
 
     pub(super) async fn untag_resource(&self, arn: &str) -> Result<Reply, Fault> {
-        self.done(self.functions.untag(self.caller, &self.resource(arn)?, &self.call.parameters("tagKeys")).await)
+        let change = service::Retag::Remove(self.call.parameters("tagKeys"));
+        self.done(self.functions.retag(self.caller, &self.resource(arn)?, change).await)
     }
 
     pub(super) async fn add_permission(&self, name: &FunctionName) -> Result<Reply, Fault> {

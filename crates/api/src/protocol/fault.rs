@@ -3,6 +3,7 @@
 use access::{Denied, Rejection};
 use hyper::StatusCode;
 use serde_json::json;
+use service::Error;
 use uuid::Uuid;
 
 use super::{Protocol, Reply, respond, xml};
@@ -171,4 +172,25 @@ fn rest_body(fault: &Fault) -> serde_json::Value {
     super::compact(
         json!({ "Type": party, if capital { "Message" } else { "message" }: fault.brief_message(), "Reason": reason }),
     )
+}
+
+/// In Lambda's codes. The other services reword those that they name otherwise.
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        let (status, shape) = match error {
+            Error::Invalid(_) => return Self::invalid_parameter(message),
+            Error::TooLarge(_) => return Self::too_large(message),
+            Error::Denied(denied) => return denied.into(),
+            Error::Constraint { .. } => (StatusCode::BAD_REQUEST, "ValidationException"),
+            Error::NotFound(_) => (StatusCode::NOT_FOUND, "ResourceNotFoundException"),
+            Error::Conflict(_) => (StatusCode::CONFLICT, "ResourceConflictException"),
+            Error::StaleRevision => (StatusCode::PRECONDITION_FAILED, "PreconditionFailedException"),
+            Error::BadContent(_) => (StatusCode::BAD_REQUEST, "InvalidRequestContentException"),
+            Error::Throttled => (StatusCode::TOO_MANY_REQUESTS, "TooManyRequestsException"),
+            Error::Recursive => (StatusCode::BAD_REQUEST, "RecursiveInvocationException"),
+            Error::Unavailable(_) => (StatusCode::INTERNAL_SERVER_ERROR, "ServiceException"),
+        };
+        Self::common(status, shape, message)
+    }
 }

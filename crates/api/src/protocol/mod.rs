@@ -1,5 +1,6 @@
 //! AWS's wire formats. Inputs and outputs are plain serde types with AWS's member names. JSON is read and written
-//! directly; a Query form becomes the same JSON on the way in, and JSON becomes XML on the way out.
+//! directly; SQS's Query form becomes the same JSON on the way in, `members` reads the other services',
+//! and JSON becomes XML on the way out.
 
 mod cbor;
 mod exchange;

@@ -57,7 +57,7 @@ fn write_content(xml: &mut String, value: &Value) {
             // hold a character that XML has no way to write.
             for (n, line) in text.split('\r').enumerate() {
                 xml.push_str(if n > 0 { "&#xD;" } else { "" });
-                xml.push_str(&escape(line).replace(queue::is_forbidden, "\u{fffd}"));
+                xml.push_str(&queue::sendable(&escape(line)));
             }
         }
         other => xml.push_str(&other.to_string()),

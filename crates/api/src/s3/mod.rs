@@ -151,7 +151,7 @@ fn disarm(request: &Parts, reply: &mut HeaderMap) {
 
 fn refusal(code: &str, message: impl Into<String>) -> S3Error {
     let known = S3ErrorCode::from_bytes(code.as_bytes()).unwrap_or(S3ErrorCode::InvalidRequest);
-    let (status, message) = (known.status_code(), message.into().replace(queue::is_forbidden, "\u{fffd}"));
+    let (status, message) = (known.status_code(), queue::sendable(&message.into()));
     let mut error = S3Error::with_message(known, message);
     error.set_status_code(status.unwrap_or(StatusCode::BAD_REQUEST));
     error

@@ -26,7 +26,7 @@ impl Step for SendOne {
     const IS_BULKY: bool = true;
 
     async fn run(self, shard: &Shard, name: &QueueName) -> Result<Self::Output> {
-        shard.check_room().await?;
+        shard.check_intake().await?;
         let checked = self.draft.check(&self.sender);
         shard.on_queue(name, |queue, cx| queue.send(cx, checked)).await
     }
@@ -44,7 +44,7 @@ impl Step for SendBatch {
     const IS_BULKY: bool = true;
 
     async fn run(self, shard: &Shard, name: &QueueName) -> Result<Self::Output> {
-        shard.check_room().await?;
+        shard.check_intake().await?;
         let batch = Draft::check_all(self.drafts, &self.sender);
         shard.on_queue(name, |queue, cx| queue.send_batch(cx, batch)).await
     }

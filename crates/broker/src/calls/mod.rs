@@ -1,4 +1,5 @@
-//! The broker's operations. Each takes its [`Caller`](access::Caller), and returns only what is durable.
+//! The broker's operations. Each that acts for a client takes its [`Caller`](access::Caller), and returns only what is
+//! durable.
 
 mod change;
 mod messages;

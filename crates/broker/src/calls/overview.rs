@@ -2,7 +2,8 @@
 
 use access::Caller;
 use queue::{
-    CauseCount, Figures, MoveTask, Outcome, Position, QueueName, Seq, Settings, TaskStatus, Timestamp,
+    CauseCount, Figures, MoveTask, Outcome, Position, QueueName, Seq, Settings, TaskStatus, Timestamp, counted,
+    grouped,
     history::{self, CauseId, Failure},
 };
 use serde::{Deserialize, Serialize};
@@ -66,11 +67,11 @@ impl From<&MoveTask> for Progress {
 
 impl Progress {
     pub fn describe(&self) -> String {
-        let (moved, all) = (history::grouped(self.moved as u64), history::counted(self.to_move, "message"));
+        let (moved, all) = (grouped(self.moved as u64), counted(self.to_move, "message"));
         match &self.status {
             TaskStatus::Running | TaskStatus::Cancelling => format!("Redriving: {moved} of {all} so far."),
             TaskStatus::Completed if self.moved >= self.to_move => {
-                format!("Redrove {}.", history::counted(self.moved, "message"))
+                format!("Redrove {}.", counted(self.moved, "message"))
             }
             TaskStatus::Completed => {
                 format!(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cluster::Node;
-use queue::{Position, Remembered};
+use queue::{Position, Remembered, Timestamp};
 use store::{Lease, PackId, ShardId, StoreError};
 
 use super::{
@@ -30,12 +30,26 @@ impl Ledger {
         if ledger.changes.counters.census != [ledger.changes.packs.census, ledger.census] {
             return Err(StoreError::Damaged(format!("shard {shard} has lost a record")));
         }
-        let now = ledger.time();
+        let (now, restored_at_ms) = (ledger.time(), store::backup::restored_at(&*ledger.node.store).await?);
         ledger.queues.values_mut().for_each(|running| running.queue.resume(now));
         let mut ids = Vec::from_iter(ledger.queues.keys().copied());
         ids.sort_unstable();
         ids.into_iter().for_each(|id| ledger.on_id(id, now, |_, _| ()).unwrap_or_default());
+        if std::mem::replace(&mut ledger.changes.counters.restored_at_ms, restored_at_ms) != restored_at_ms {
+            ledger.skip_ids(restored_at_ms, now);
+        }
         Ok(ledger)
+    }
+
+    /// The original went on after its backup, and so may an earlier restore have. Their ids and handles are still about,
+    /// so the numbers jump, and by the time of the restore, so that two land apart.
+    fn skip_ids(&mut self, restored_at_ms: u64, now: Timestamp) {
+        self.changes.counters.last_queue += (1 << 16) + restored_at_ms % (1 << 20);
+        for id in Vec::from_iter(self.queues.keys().copied()) {
+            self.on_id(id, now, |queue, cx| {
+                queue.skip_to(cx, (queue.next_seq() + (1 << 32)).max(restored_at_ms << 10))
+            });
+        }
     }
 
     fn restore(&mut self, kind: Kind, number: u64, record: &[u8]) -> Result<(), StoreError> {

@@ -1,4 +1,4 @@
-//! A shard's memory: its queues, their timers, and what of them the store doesn't have yet. No I/O.
+//! A shard's memory: its queues, their timers, and what of them the store doesn't have yet. Only `load` does I/O.
 
 mod cache;
 mod changes;
@@ -28,7 +28,7 @@ pub use endings::Note;
 pub use lookup::Lookup;
 pub use outbox::Leaving;
 use records::Kind;
-pub use records::{decode_json, decode_message, pack_heading, story_keys};
+pub use records::{check_record, decode_json, decode_message, pack_heading, story_keys};
 
 pub struct Ledger {
     shard: ShardId,

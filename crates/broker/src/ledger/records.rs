@@ -68,6 +68,8 @@ pub struct Counters {
     pub stories_forgotten_through: u64,
     /// The sums of the ids of all packs and of all queues. A record that is lost fails no checksum, but this shows it.
     pub census: [u64; 2],
+    /// The last restore that it has made up for.
+    pub restored_at_ms: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -192,6 +194,11 @@ pub fn decode_message(record: &[u8]) -> Result<Message, StoreError> {
         }
     }
     Ok(message)
+}
+
+/// A server works from memory, so a backup can be the first to read a record that is damaged. Stories may be.
+pub fn check_record(key: Key, record: &[u8]) -> Result<(), StoreError> {
+    if Kind::Story.keys().contains(&key) { Ok(()) } else { unsealed(record).map(drop) }
 }
 
 /// For what is written seldom: within one format, it can gain a field that has a default.

@@ -67,6 +67,7 @@ impl Shard {
 
         let previous = Pending(Arc::new(SetOnce::new_with(Some(Ok(())))));
         *self.lease.lock() = Some(lease);
+        self.written_off.lock().clear();
         *self.state.lock() = Ok(Open { ledger, term: term.clone(), gathering: Promise::default(), previous });
         for task in [&self.wake_courier, &self.wake_timer, &self.wake_repacker] {
             task.notify_one();

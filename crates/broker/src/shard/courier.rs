@@ -28,6 +28,7 @@ impl Step for Admit {
     type Output = Vec<Outcome>;
 
     async fn run(self, shard: &Shard, target: &QueueName) -> Result<Vec<Outcome>> {
+        shard.check_intake().await?;
         let count = self.arrivals.len();
         let admit = shard.run(|ledger, now| {
             let outcomes = ledger.on_queue(target, now, |queue, cx| queue.admit(cx, self.from, self.arrivals));

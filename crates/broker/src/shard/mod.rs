@@ -9,7 +9,7 @@ mod reads;
 mod upkeep;
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
@@ -18,7 +18,7 @@ use cluster::{Node, Term};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use queue::{Context, Queue, QueueName, Refusal, Ticket, Timestamp};
-use store::{Lease, ShardId, StoreError};
+use store::{Lease, PackId, ShardId, StoreError};
 use tokio::{
     sync::{Notify, watch},
     task::JoinSet,
@@ -45,6 +45,8 @@ pub struct Shard {
     wake_repacker: Notify,
     /// Every move up to this ticket is over.
     settled: watch::Sender<Ticket>,
+    /// The packs that could not be read since it was loaded.
+    written_off: Mutex<BTreeSet<PackId>>,
     pub commits: Mutex<Commits>,
     /// Calls for queues that don't exist, which may have been meant for another region. Oldest first.
     pub misses: Mutex<VecDeque<(QueueName, Timestamp)>>,
@@ -61,7 +63,7 @@ struct Open {
 
 impl Shard {
     pub fn new(id: ShardId, node: Arc<Node>, directory: Arc<Directory>) -> Arc<Self> {
-        let (lease, wake_committer, wake_courier, wake_timer, wake_repacker, settled, commits, misses) =
+        let (lease, wake_committer, wake_courier, wake_timer, wake_repacker, settled, written_off, commits, misses) =
             Default::default();
         let state = Mutex::new(Err(StoreError::Elsewhere));
         Arc::new(Self {
@@ -75,6 +77,7 @@ impl Shard {
             wake_timer,
             wake_repacker,
             settled,
+            written_off,
             commits,
             misses,
         })
@@ -168,13 +171,18 @@ impl Shard {
         Ok(result??)
     }
 
-    /// To be asked before a send is decided. A commit that failed for it would fail the consumers' calls too.
-    pub async fn check_room(&self) -> Result<(), StoreError> {
-        let store = &self.node.store;
+    /// To be asked before new messages are decided on. A commit that failed for them would fail consumers' calls too.
+    pub async fn check_intake(&self) -> Result<(), StoreError> {
+        let Node { store, clock, .. } = &*self.node;
         if store.is_full() {
             store.make_room().await?;
         }
-        if store.is_full() { Err(StoreError::Full) } else { Ok(()) }
+        match (store.is_full(), clock.is_in_doubt()) {
+            (true, _) => Err(StoreError::Full),
+            // They would be born old, and expire when the clock catches up.
+            (_, true) => Err(StoreError::Failed("the server's clock has just jumped ahead".into())),
+            _ => Ok(()),
+        }
     }
 
     pub fn missed(&self, name: &QueueName, now: Timestamp) {

@@ -12,6 +12,9 @@ use store::{Key, Lease, PackId, StoreError};
 use super::Shard;
 use crate::ledger::{self, Content, Note};
 
+/// With more, it is the way to the packs that is damaged. Their messages are whole, and must not be dropped.
+const MAX_WRITTEN_OFF: usize = 4;
+
 impl Shard {
     /// Reads a message whose commit is durable. A damaged one is reported and dropped, and gives `None`.
     pub async fn read(
@@ -42,13 +45,22 @@ impl Shard {
     pub(super) async fn fetch<'a>(&self, pack: PackId, content: &'a Content) -> Result<&'a Bytes, StoreError> {
         let fetch = async || match self.lease()?.read(pack).await {
             Ok(Some(bytes)) if bytes.starts_with(&ledger::pack_heading(pack)) => Ok(bytes),
-            Ok(_) | Err(StoreError::Damaged(_)) => Ok(Bytes::new()),
+            Ok(_) | Err(StoreError::Damaged(_)) => self.write_off(pack).map(|()| Bytes::new()),
             Err(error) => Err(error),
         };
         match content.get() {
             Some(bytes) => Ok(bytes),
             None => Box::pin(content.get_or_try_init(fetch)).await,
         }
+    }
+
+    fn write_off(&self, pack: PackId) -> Result<(), StoreError> {
+        let mut written_off = self.written_off.lock();
+        if written_off.len() == MAX_WRITTEN_OFF && !written_off.contains(&pack) {
+            return Err(StoreError::Damaged(format!("many of shard {}'s messages can't be found", self.id)));
+        }
+        written_off.insert(pack);
+        Ok(())
     }
 
     /// Oldest first. A damaged part is left out: it must not keep its message from moving.

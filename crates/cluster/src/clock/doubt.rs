@@ -6,8 +6,8 @@ use queue::{Timestamp, brief};
 
 /// From this jump on, clients' signatures are refused as well.
 pub const LARGE: Duration = Duration::from_secs(15 * 60);
-/// Longer than NTP takes to ask again.
-const MUST_LAST: Duration = Duration::from_secs(20 * 60);
+/// Time for NTP or an operator to set it back. Sends wait for as long if the jump was right.
+const MUST_LAST: Duration = Duration::from_secs(10 * 60);
 /// The time is read more often than this, so a longer silence means that the jump was taken back.
 const SILENCE: Duration = Duration::from_secs(60);
 /// 2026. A clock before it had not been set yet.
@@ -35,7 +35,8 @@ impl Doubt {
         let first = first.unwrap_or_else(|| {
             let (jump, wait) = (brief(jump), brief(MUST_LAST));
             tracing::error!(
-                "the system's clock has jumped {jump} ahead. Unless it is set back within {wait}, yukue follows"
+                "the system's clock has jumped {jump} ahead, so sends are refused. yukue follows it in {wait}, \
+                 or at a restart, and messages then expire. If the new time is wrong, set it back before that"
             );
             own
         });
@@ -68,8 +69,8 @@ mod tests {
 
     #[test]
     fn a_jump_is_believed_once_it_has_lasted_without_a_break() {
-        assert_eq!(believed_at(EARLIEST, (0..5000).step_by(10)), Some(1200));
-        assert_eq!(believed_at(EARLIEST, (0..1000).chain(2000..5000).step_by(10)), Some(3200));
+        assert_eq!(believed_at(EARLIEST, (0..5000).step_by(10)), Some(600));
+        assert_eq!(believed_at(EARLIEST, (0..500).chain(2000..5000).step_by(10)), Some(2600));
     }
 
     #[test]

@@ -62,6 +62,11 @@ impl Clock {
         if wall > own && is_believed() { self.observe(wall) } else { own }
     }
 
+    /// Whether the wall clock has made a jump that it has not followed yet.
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubt.is_some() && wall().since(self.now()) >= doubt::LARGE
+    }
+
     /// Makes sure that the time is at least `seen`, and returns it.
     pub fn observe(&self, seen: Timestamp) -> Timestamp {
         let elapsed_ms = self.started.elapsed().as_millis() as u64;

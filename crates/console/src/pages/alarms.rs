@@ -26,7 +26,11 @@ pub fn on(visit: &Visit, subject: &Subject) -> Vec<Alarm> {
 }
 
 fn badge(state: State) -> Markup {
-    let word = ["OK", "In alarm", "No data"][state as usize];
+    let word = match state {
+        State::Ok => "OK",
+        State::Alarm => "In alarm",
+        State::InsufficientData => "No data",
+    };
     html! { span.state.good[state == State::Ok].bad[state == State::Alarm] { (word) } }
 }
 

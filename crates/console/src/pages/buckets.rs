@@ -1,7 +1,7 @@
 use api::Reply;
 use maud::html;
 use payloads::Listing;
-use queue::history::counted;
+use queue::counted;
 
 use crate::{
     Result, Visit, links,

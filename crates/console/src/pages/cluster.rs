@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use api::Reply;
 use maud::html;
-use queue::history::counted;
+use queue::counted;
 
 use crate::{Result, Visit, links, view::empty};
 

@@ -1,7 +1,7 @@
 use api::Reply;
 use doctor::{Finding, Severity};
 use maud::{Markup, html};
-use queue::history::counted;
+use queue::counted;
 
 use crate::{Result, Visit, links, view::empty};
 

@@ -3,10 +3,7 @@
 use api::Reply;
 use broker::{FailureGroup, Progress, Summary};
 use maud::{Markup, html};
-use queue::{
-    QueueName, TaskStatus,
-    history::{CauseId, counted, grouped},
-};
+use queue::{QueueName, TaskStatus, counted, grouped, history::CauseId};
 
 use super::queue as frame;
 use crate::{

@@ -49,7 +49,7 @@ pub async fn show(visit: &Visit<'_>, target: &Target) -> Result<Reply> {
                 @if is_filtered { a href=(link) { "Show the latest" } }
             }
             div #log data-live[!is_filtered] {
-                @if events.is_empty() { (empty("No lines", html! { p { "What the handler prints is kept here for seven days." } })) }
+                @if events.is_empty() { (empty("No lines", html! { p { "What the handler prints is kept here for up to seven days." } })) }
                 @else {
                     div.log.whole tabindex="0" { @for event in events.iter().rev() {
                         div.last[event.summary.is_some()] {

@@ -4,8 +4,8 @@ use api::Reply;
 use broker::{Peeked, Summary, Trace, Whereabouts};
 use maud::{Markup, html};
 use queue::{
-    QueueName, Seq, Status, brief,
-    history::{Ending, What, counted},
+    QueueName, Seq, Status, brief, counted,
+    history::{Ending, What},
 };
 
 use crate::{

@@ -4,10 +4,7 @@ use api::Reply;
 use broker::Summary;
 use doctor::{Survey, Trigger};
 use maud::{Markup, html};
-use queue::{
-    brief,
-    history::{counted, grouped},
-};
+use queue::{brief, counted, grouped};
 
 use super::{alarms, doctor::banner, queue::counts};
 use crate::{Result, Visit, links, view::empty};

@@ -3,7 +3,7 @@
 use api::Reply;
 use broker::{Filter, Summary};
 use maud::{Markup, html};
-use queue::{QueueName, Status, history::grouped};
+use queue::{QueueName, Status, grouped};
 
 use crate::{Result, Visit, links, view};
 

@@ -3,7 +3,7 @@
 use api::Reply;
 use broker::{Redrive, RedrivePlan, Summary};
 use maud::html;
-use queue::{Edit, QueueName, history::counted, limits::MovesPerSecond};
+use queue::{Edit, QueueName, counted, limits::MovesPerSecond};
 
 use super::{messages::table, queue as frame};
 use crate::{Result, Visit, links, view::empty};

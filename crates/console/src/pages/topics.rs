@@ -1,7 +1,7 @@
 use api::Reply;
 use events::topics::{Attributes, Deliveries, Endpoint, Publication, Subscription, Topic};
 use maud::{Markup, html};
-use queue::history::{counted, grouped};
+use queue::{counted, grouped};
 use service::Name;
 
 use crate::{

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use maud::{Markup, html};
-use queue::{Timestamp, history::grouped};
+use queue::{Timestamp, grouped};
 
 const WIDTH: f64 = 600.0;
 const HEIGHT: f64 = 100.0;

@@ -2,7 +2,10 @@
 
 use functions::definitions::FunctionName;
 use maud::{Markup, html};
-use queue::history::{Failure, Invocation, Role, counted};
+use queue::{
+    counted,
+    history::{Failure, Invocation, Role},
+};
 
 use super::verbatim;
 use crate::links;

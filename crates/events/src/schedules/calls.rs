@@ -18,7 +18,7 @@ impl Events {
 
     pub fn list_schedules(&self, caller: &Caller, kind: Kind, region: Option<&str>) -> Result<Vec<Arc<Schedule>>> {
         caller.authorize(kind.choose("scheduler:ListSchedules", "events:ListRules"), &"*")?;
-        Ok(self.schedules.list(&format!("{kind:?}/{}", Name::keys_in(region))))
+        Ok(self.schedules.list(&format!("{}{}", kind.folder(), Name::keys_in(region))))
     }
 
     /// The way of every call that creates, changes or deletes one.

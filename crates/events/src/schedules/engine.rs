@@ -90,8 +90,10 @@ impl Events {
                 RawAttribute::text(schedule.kind.choose("SCHEDULE_ARN", "RULE_ARN"), "String", &arn),
                 RawAttribute::text("TARGET_ARN", "String", target.to.arn(&self.node.account)),
             ];
-            if let Err(broker::Error::Unavailable(_)) =
-                self.broker.send(&caller, queue, Draft { attributes, ..Draft::text(payload) }).await
+            if let Err(broker::Error::Unavailable(_)) = self
+                .functions
+                .deliver(&caller, &Destination::Queue(queue.clone()), Draft { attributes, ..Draft::text(payload) })
+                .await
             {
                 return None;
             }

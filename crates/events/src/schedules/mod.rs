@@ -79,8 +79,13 @@ impl Kind {
         }
     }
 
+    /// Part of the stored format.
+    fn folder(self) -> &'static str {
+        self.choose("Scheduler/", "Rule/")
+    }
+
     fn key(self, name: &Name) -> String {
-        format!("{self:?}/{}", name.key())
+        format!("{}{}", self.folder(), name.key())
     }
 
     fn not_found(self, name: &Name) -> Error {

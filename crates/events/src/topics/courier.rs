@@ -166,20 +166,16 @@ impl Events {
     async fn dead_letter(&self, caller: &Caller, to: &Subscription, parcel: &Parcel, why: &str) -> Result<(), Miss> {
         let account = &self.node.account;
         let queue = to.dead_letter_queue(account).filter(|_| parcel.token.is_none());
-        let queue = queue.ok_or_else(|| Miss::Final("it has no dead-letter queue".into()))?;
+        let queue = queue.map(Destination::Queue).ok_or_else(|| Miss::Final("it has no dead-letter queue".into()))?;
         // The raw form may be what its queue refused. The envelope holds any message.
         let mut envelope = service::json_draft(&parcel.envelope(to, account).to_string());
-        envelope.attributes.push(RawAttribute::text(
-            "ErrorMessage",
-            "String",
-            why.replace(queue::is_forbidden, "\u{fffd}"),
-        ));
+        envelope.attributes.push(RawAttribute::text("ErrorMessage", "String", queue::sendable(why)));
         if to.is_raw() {
-            match self.broker.send(caller, &queue, parcel.for_queue(to, account)).await {
+            match self.functions.deliver(caller, &queue, parcel.for_queue(to, account)).await {
                 Err(broker::Error::Refused(_)) => {}
-                sent => return Ok(sent.map(drop)?),
+                sent => return Ok(sent?),
             }
         }
-        Ok(self.broker.send(caller, &queue, envelope).await.map(drop)?)
+        Ok(self.functions.deliver(caller, &queue, envelope).await?)
     }
 }

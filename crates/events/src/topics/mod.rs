@@ -11,7 +11,7 @@ mod topic;
 mod webhook;
 
 pub use courier::Deliveries;
-pub use publish::{MESSAGE_BYTES, Publication};
+pub use publish::{MAX_SUBJECT_CHARS, MESSAGE_BYTES, Publication};
 pub use subscription::{Endpoint, Subscription};
 pub use topic::Topic;
 

@@ -14,7 +14,7 @@ use crate::Events;
 
 /// Of a message with its attributes, and of a batch.
 pub const MESSAGE_BYTES: usize = 256 << 10;
-const MAX_SUBJECT_CHARS: usize = 100;
+pub const MAX_SUBJECT_CHARS: usize = 100;
 const MAX_ATTRIBUTES: usize = 100;
 const SENDS_AT_ONCE: usize = 16;
 

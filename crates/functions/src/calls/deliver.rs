@@ -1,4 +1,4 @@
-//! The one way in which a service hands a message to a queue, a function or a topic.
+//! How a service hands a message to a queue, a function or a topic.
 
 use std::sync::{Arc, Weak};
 

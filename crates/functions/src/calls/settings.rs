@@ -5,9 +5,7 @@ use serde_json::Value;
 
 use crate::{
     Error, Functions, Result,
-    definitions::{
-        Function, FunctionName, InvokeConfig, InvokeConfigInput, LATEST, PermissionInput, Policy, Tags, tagged,
-    },
+    definitions::{Function, FunctionName, InvokeConfig, InvokeConfigInput, LATEST, PermissionInput, Policy, Tags},
 };
 
 /// What has tags.
@@ -25,23 +23,9 @@ impl Functions {
         }
     }
 
-    pub async fn tag(&self, caller: &Caller, resource: &Resource, added: Tags) -> Result<()> {
-        self.edit_tags(caller, "lambda:TagResource", resource, |tags| tagged(tags, added)).await
-    }
-
-    pub async fn untag(&self, caller: &Caller, resource: &Resource, keys: &[String]) -> Result<()> {
-        let remove = |tags: Tags| Ok(tags.into_iter().filter(|(key, _)| !keys.contains(key)).collect());
-        self.edit_tags(caller, "lambda:UntagResource", resource, remove).await
-    }
-
-    async fn edit_tags(
-        &self,
-        caller: &Caller,
-        action: &'static str,
-        resource: &Resource,
-        change: impl FnOnce(Tags) -> Result<Tags>,
-    ) -> Result<()> {
-        let apply = |tags: &mut Tags| change(std::mem::take(tags)).map(|changed| *tags = changed);
+    pub async fn retag(&self, caller: &Caller, resource: &Resource, change: service::Retag) -> Result<()> {
+        let action = change.action("lambda:TagResource", "lambda:UntagResource");
+        let apply = |tags: &mut Tags| change.apply(tags);
         match resource {
             Resource::Function(name) => {
                 self.edit(caller, action, name, |function| apply(&mut function.tags)).await.map(drop)

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use broker::Received;
 use cluster::Hold;
-use queue::{Receive, history::counted, limits::VisibilityTimeout};
+use queue::{Receive, counted, limits::VisibilityTimeout};
 
 use super::{event::Record, poller::Plan, settlement::Settlement, verdict::Verdict};
 use crate::{

@@ -10,7 +10,10 @@ use queue::{Draft, RawAttribute, Receive, Timestamp, Value, limits::VisibilityTi
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{RETRY_AFTER, insist, notices::Ending};
+use super::{
+    RETRY_AFTER, insist,
+    notices::{Condition, Ending},
+};
 use crate::{
     Functions,
     definitions::{Function, LATEST, Target},
@@ -158,9 +161,9 @@ impl Functions {
 
         let unrun = |condition| Ending { condition, attempts: call.envelope.failures, outcome: None };
         let ending = match (slot, trace_header.clone()) {
-            (None, _) => unrun("ZeroReservedConcurrency"),
-            (_, None) => unrun("RecursiveInvocationDetected"),
-            _ if clock.now() > too_old_at => unrun("EventAgeExceeded"),
+            (None, _) => unrun(Condition::ZeroReservedConcurrency),
+            (_, None) => unrun(Condition::RecursiveInvocationDetected),
+            _ if clock.now() > too_old_at => unrun(Condition::EventAgeExceeded),
             (Some(_slot), Some(trace_header)) => {
                 let lease = self.lease(&target).await;
                 if let Some(why) = lease.host_fault() {
@@ -173,18 +176,18 @@ impl Functions {
                 self.host.meters.note(function, |it| it.call_age_ms.add(age.as_millis() as f64));
                 let outcome = lease.invoke(&target, job).await.outcome;
                 let condition = match config.retry_after(attempts) {
-                    _ if !outcome.is_failure() => "Success",
+                    _ if !outcome.is_failure() => Condition::Success,
                     Some(wait) if clock.now() + wait < too_old_at => {
                         call.envelope.failures = attempts;
                         return insist(|| self.post(&call, wait)).await;
                     }
-                    Some(_) => "EventAgeExceeded",
-                    None => "RetriesExhausted",
+                    Some(_) => Condition::EventAgeExceeded,
+                    None => Condition::RetriesExhausted,
                 };
                 Ending { condition, attempts, outcome: Some(outcome) }
             }
         };
-        if ending.condition != "Success" {
+        if ending.condition != Condition::Success {
             self.host.meters.note(function, |it| it.calls_dropped.add(1.0));
         }
         self.announce(&call, &ending, &config, trace_header).await

@@ -14,8 +14,17 @@ use crate::{
 
 const MAX_ERROR_MESSAGE_BYTES: usize = 1024;
 
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub(super) enum Condition {
+    Success,
+    RetriesExhausted,
+    EventAgeExceeded,
+    ZeroReservedConcurrency,
+    RecursiveInvocationDetected,
+}
+
 pub(super) struct Ending {
-    pub condition: &'static str,
+    pub condition: Condition,
     pub attempts: u32,
     pub outcome: Option<Outcome>,
 }
@@ -42,7 +51,7 @@ impl Functions {
         config: &InvokeConfig,
         trace_header: Option<String>,
     ) -> broker::Result<()> {
-        let (target, succeeded) = (&call.target, ending.condition == "Success");
+        let (target, succeeded) = (&call.target, ending.condition == Condition::Success);
         let destination = if succeeded { &config.on_success } else { &config.on_failure };
         let dead_letters = target.version.config.dead_letters.as_ref().filter(|_| !succeeded);
         let caller = self.role_of(target);
@@ -112,7 +121,7 @@ fn dead_letters_of(call: &Call, ending: &Ending) -> Vec<Draft> {
         .and_then(Outcome::failure)
         .map(|failure| failure.message)
         .filter(|text| !text.is_empty());
-    let reason = reason.as_deref().unwrap_or(ending.condition).replace(queue::is_forbidden, "\u{fffd}");
+    let reason = queue::sendable(&reason.unwrap_or_else(|| service::name_of(ending.condition)));
     let attributes = vec![
         RawAttribute::text("RequestID", "String", call.envelope.request_id),
         RawAttribute::text("ErrorCode", "Number", if ending.outcome.is_some() { "200" } else { "429" }),

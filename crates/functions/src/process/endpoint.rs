@@ -28,8 +28,8 @@ use uuid::Uuid;
 
 use super::{Outcome, peer};
 
-/// 6 MiB, and the 100 bytes more that AWS lets through.
-const RESULT_BYTES: usize = (6 << 20) + 100;
+/// AWS lets 100 bytes more through.
+const RESULT_BYTES: usize = crate::PAYLOAD_BYTES + 100;
 const MAX_CONNECTIONS: usize = 16;
 
 #[derive(Clone)]

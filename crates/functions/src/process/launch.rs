@@ -98,7 +98,7 @@ impl Host {
             group.spawn(command)
         };
         let child = self.sandbox.start(program, spawn).await.map_err(|failure| match failure {
-            Failure::Setup(why) => unknown(why),
+            Failure::Host(why) | Failure::Setup(why) => unknown(why),
             Failure::Exec(why) => {
                 let hint = "A custom runtime needs an executable file `bootstrap` at the top of its zip. If it is a script, \
                             its first line must name a program of this host, and end in LF, not CRLF.";

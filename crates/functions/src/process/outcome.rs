@@ -1,5 +1,8 @@
 use bytes::Bytes;
-use queue::history::{Failure, FailureKind, counted};
+use queue::{
+    counted,
+    history::{Failure, FailureKind},
+};
 use serde_json::{Value, json};
 use uuid::Uuid;
 

@@ -6,8 +6,6 @@ use serde_json::{Value, json};
 
 use super::{Action, Alarm, Definition, State, Status};
 
-const MAX_SUBJECT_CHARS: usize = 100;
-
 pub(super) fn action(to: &Destination, alarm: &Alarm, before: &Status, account: &Account) -> Action {
     let subject = format!("{}: \"{}\" in {}", alarm.status.state.name(), alarm.name.name, alarm.name.region);
     let message = if matches!(to, Destination::Topic(_)) {
@@ -15,7 +13,11 @@ pub(super) fn action(to: &Destination, alarm: &Alarm, before: &Status, account: 
     } else {
         for_function(alarm, before, account)
     };
-    Action { to: to.clone(), subject: subject.chars().take(MAX_SUBJECT_CHARS).collect(), message: message.to_string() }
+    Action {
+        to: to.clone(),
+        subject: subject.chars().take(events::topics::MAX_SUBJECT_CHARS).collect(),
+        message: message.to_string(),
+    }
 }
 
 fn time(at: Timestamp) -> String {
@@ -29,7 +31,7 @@ fn for_topic(alarm: &Alarm, before: &Status, account: &Account) -> Value {
         "MetricName": metric,
         "Namespace": subject.namespace,
         "StatisticType": "Statistic",
-        "Statistic": format!("{statistic:?}").replace("Count", "_Count").to_uppercase(),
+        "Statistic": service::name_of(statistic).replace("Count", "_Count").to_uppercase(),
         "Unit": unit,
         "Dimensions": Value::from_iter(subject.dimensions.iter().map(|it| json!({ "value": it.value, "name": it.name }))),
         "Period": rule.period,

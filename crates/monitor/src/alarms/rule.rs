@@ -92,7 +92,7 @@ impl Rule {
             treated.map(|treated| format!(" and {} treated as [{treated}]", were(lacking, "missing datapoint")));
         let found = match if is_alarm { breaching } else { fine } {
             shown if shown.is_empty() && real.is_empty() => {
-                format!("no datapoints were received for {}", queue::history::counted(periods, "period"))
+                format!("no datapoints were received for {}", queue::counted(periods, "period"))
             }
             shown if shown.is_empty() => self.describe(&Vec::from_iter(real.iter().rev().copied()), !is_alarm),
             shown => self.describe(&shown, is_alarm),

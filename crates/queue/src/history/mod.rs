@@ -9,7 +9,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{QueueId, QueueName, Timestamp};
+use crate::{QueueId, QueueName, Timestamp, counted};
 pub use failure::{Cause, CauseId, Failure, FailureKind, Invocation, LogLine, Role};
 
 /// A story that a move carries keeps its first events and its last.
@@ -148,17 +148,6 @@ pub(crate) fn carried(mut story: Vec<Event>, arrival: Event) -> Vec<Event> {
         story.splice(middle, [Event { at, what: What::NotKept { events } }]);
     }
     story
-}
-
-/// `count` and the noun, in the plural if need be.
-pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    let count = count.try_into().unwrap_or(u64::MAX);
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
-
-/// With commas between the thousands.
-pub fn grouped(count: u64) -> String {
-    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }
 
 impl fmt::Display for What {

@@ -161,6 +161,12 @@ impl Queue {
         }
     }
 
+    /// Nothing is known of the numbers that are skipped.
+    pub fn skip_to(&mut self, cx: &mut Context, seq: Seq) {
+        self.forget_through(cx, seq - 1);
+        (self.next_seq, self.edit(cx).reserved) = (seq, seq);
+    }
+
     pub(super) fn edit(&mut self, cx: &mut Context) -> &mut Definition {
         cx.journal.defined(self.definition.id);
         &mut self.definition

@@ -76,6 +76,18 @@ pub struct Delivery {
     pub cause: Option<Cause>,
 }
 
+impl Delivery {
+    /// The receives that count in this queue.
+    pub fn tries(&self) -> u32 {
+        self.count - self.inherited
+    }
+
+    /// A standard queue's message then returns at the back, so that it can't block the rest, and its age does not count.
+    pub fn is_worn(&self) -> bool {
+        self.tries() >= 3
+    }
+}
+
 /// The `ReceiveRequestAttemptId` that took a message, and the message's spot in that reply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {

@@ -54,9 +54,6 @@ pub use story::{CauseCount, Part};
 pub use tasks::{Edit, MoveTask, Order, TaskStatus};
 pub use vitals::{Traffic, Vitals};
 
-/// After this many receives, a standard queue's message returns at the back, so that it can't block the rest.
-const RECEIVES_BEFORE_BACK: u32 = 3;
-
 const STEPS_PER_ADVANCE: usize = 512;
 
 pub struct Queue {
@@ -213,9 +210,10 @@ impl Queue {
         deadlines.into_iter().flatten().min()
     }
 
-    /// When a message next becomes visible, or a redrive takes its next step.
+    /// When a message may next become free to take, or a redrive takes its next step.
     pub fn next_stir(&self) -> Option<Timestamp> {
-        self.next_reappearance().map(|(at, _)| at).into_iter().chain(self.task_due()).min()
+        let unblocking = self.next_expiry().filter(|_| self.is_fifo() && !self.messages.hidden.is_empty());
+        [self.next_reappearance(), unblocking].into_iter().flatten().map(|(at, _)| at).chain(self.task_due()).min()
     }
 
     pub fn purge(&mut self, cx: &mut Context, ending: &Ending) {
@@ -329,7 +327,7 @@ impl Queue {
         messages.counts.get_mut(from as usize).into_iter().for_each(|count| *count -= 1);
         messages.counts.get_mut(to as usize).into_iter().for_each(|count| *count += 1);
 
-        let worn = !fifo && delivery.as_ref().is_some_and(|it| it.count - it.inherited >= RECEIVES_BEFORE_BACK);
+        let worn = !fifo && delivery.as_ref().is_some_and(|it| it.is_worn());
         messages.lineup.shift(entry.group, seq, from, to, worn.then_some(self.next_seq));
         match from {
             State::InFlight => {

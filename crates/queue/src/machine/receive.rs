@@ -149,7 +149,7 @@ impl Queue {
 
     pub(super) fn dead_letter_target(&self, seq: Seq) -> Option<&QueueName> {
         let (policy, delivery) = (self.definition.settings.redrive.as_ref()?, self.messages.deliveries.get(&seq)?);
-        (delivery.count - delivery.inherited >= policy.max_receive_count.get()).then_some(&policy.target)
+        (delivery.tries() >= policy.max_receive_count.get()).then_some(&policy.target)
     }
 
     /// Puts a message that has been received in flight, or gives it a new deadline.
@@ -177,7 +177,7 @@ impl Queue {
                 received_at: delivery.last_at,
                 timeout_secs: delivery.timeout_secs,
             },
-            tries: delivery.count - delivery.inherited,
+            tries: delivery.tries(),
             first_received_at: delivery.first_at,
             sequence_number: self.sequence_number(seq),
         }

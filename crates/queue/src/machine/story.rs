@@ -72,9 +72,9 @@ impl Queue {
 
     /// The end of a visibility timeout writes nothing, so the last attempt may have failed without a record yet.
     pub(super) fn unrecorded_lapse(&self, seq: Seq) -> Option<Event> {
-        let delivery = self.messages.deliveries.get(&seq).filter(|it| !it.explained && it.count > it.inherited)?;
+        let delivery = self.messages.deliveries.get(&seq).filter(|it| !it.explained && it.tries() > 0)?;
         let failure = Failure::plain(FailureKind::VisibilityRanOut).into();
-        let what = What::Failed { number: delivery.count - delivery.inherited, received_at: delivery.last_at, failure };
+        let what = What::Failed { number: delivery.tries(), received_at: delivery.last_at, failure };
         (self.entry(seq).state == State::Visible).then_some(Event { at: delivery.hidden_until, what })
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Queue, RECEIVES_BEFORE_BACK, inspect::ENTRIES_PER_LOOK};
+use super::{Counts, Queue, inspect::ENTRIES_PER_LOOK};
 use crate::{Reading, Tally, Timestamp};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ impl Queue {
     fn waiting_since(&self) -> Option<Timestamp> {
         self.messages.index.from(0).enumerate().find_map(|(looked_at, (seq, entry))| {
             let Some(delivery) = self.messages.deliveries.get(&seq) else { return Some(entry.enqueued_at) };
-            let is_poison = !self.is_fifo() && delivery.count - delivery.inherited >= RECEIVES_BEFORE_BACK;
+            let is_poison = !self.is_fifo() && delivery.is_worn();
             (!is_poison || looked_at == ENTRIES_PER_LOOK).then(|| entry.enqueued_at.max(delivery.moved_at))
         })
     }

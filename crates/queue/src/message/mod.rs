@@ -201,6 +201,11 @@ pub fn is_forbidden(character: char) -> bool {
     matches!(character, '\u{fffe}' | '\u{ffff}') || u8::try_from(character).is_ok_and(is_control)
 }
 
+/// The text with a replacement character for each that is forbidden.
+pub fn sendable(text: &str) -> String {
+    text.replace(is_forbidden, "\u{fffd}")
+}
+
 fn is_control(byte: u8) -> bool {
     (byte < 0x20) & (byte != b'\t') & (byte != b'\n') & (byte != b'\r')
 }

@@ -43,12 +43,11 @@ pub struct Simulation {
 impl Anomalies {
     /// These, changed by a list such as `none duplicates=0.1 lag`. A tag can't hold a comma, so spaces work too.
     pub fn with(mut self, list: &str) -> Result<Self, String> {
-        let list = if list.trim().is_empty() { "all" } else { list };
         for word in list.split(|it: char| it == ',' || it.is_whitespace()).filter(|word| !word.is_empty()) {
             let (name, rate) = word.split_once('=').map_or((word, None), |(name, rate)| (name, Some(rate)));
             match (word, ROWS.iter().position(|row| row.name == name)) {
-                ("all" | "true", _) => self = Self(ROWS.map(|row| row.usual)),
-                ("none" | "false", _) => self = Self::default(),
+                ("all" | "true" | "1", _) => self = Self(ROWS.map(|row| row.usual)),
+                ("none" | "false" | "0", _) => self = Self::default(),
                 (_, Some(at)) => self.0[at] = ROWS[at].rate(rate)?,
                 (_, None) => {
                     let names = ROWS.map(|row| row.name).join(", ");
@@ -105,7 +104,7 @@ mod tests {
         assert_eq!(with("duplicates=0.5  quotas"), "duplicates=0.5 lag=5 quotas=1");
         assert_eq!(with("lag=0"), "duplicates=0.02");
         assert_eq!(with("none reordering"), "reordering=0.1");
-        assert_eq!(with(""), "short-polls=0.8 duplicates=0.02 reordering=0.1 lag=5 cooldowns=60 quotas=1");
+        assert_eq!(with("all"), "short-polls=0.8 duplicates=0.02 reordering=0.1 lag=5 cooldowns=60 quotas=1");
     }
 
     #[test]

@@ -38,7 +38,8 @@ impl Tags {
     }
 
     pub(crate) fn anomalies(&self, of_server: Anomalies) -> Anomalies {
-        self.0.get(SIMULATE).and_then(|list| of_server.with(list).ok()).unwrap_or(of_server)
+        let list = self.0.get(SIMULATE).map(|list| if list.trim().is_empty() { "all" } else { list });
+        list.and_then(|list| of_server.with(list).ok()).unwrap_or(of_server)
     }
 }
 

@@ -13,7 +13,7 @@ use service::{Error, Result, Tags};
 use sha2::{Digest, Sha256};
 use template::Properties;
 
-use super::{Built, Claim, Part, Piece, Work, as_text, buckets, handle, input, left_out, tag_changes, tags};
+use super::{Built, Claim, Part, Piece, Work, as_text, buckets, handle, input, left_out, retags, tags};
 use crate::{Services, code_prefix, design::Site, plan::Outlook};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -245,9 +245,8 @@ impl Part for Function {
 }
 
 pub async fn retag(work: &Work<'_>, resource: Resource, tags: &Tags) -> Result<()> {
-    let (added, removed) = tag_changes(&work.functions.tags(&work.server, &resource)?, tags);
-    if !removed.is_empty() {
-        work.functions.untag(work.caller, &resource, &removed).await?;
+    for change in retags(&work.functions.tags(&work.server, &resource)?, tags) {
+        work.functions.retag(work.caller, &resource, change).await?;
     }
-    if added.is_empty() { Ok(()) } else { work.functions.tag(work.caller, &resource, added).await }
+    Ok(())
 }

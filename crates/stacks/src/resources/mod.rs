@@ -17,7 +17,7 @@ use std::{fmt, ops::Deref};
 
 use access::Caller;
 use async_trait::async_trait;
-use queue::{Account, history::counted};
+use queue::{Account, counted};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use service::{Error, Name, Result, Retag, Tag, Tags};

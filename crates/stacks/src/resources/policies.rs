@@ -47,10 +47,7 @@ pub fn document(site: &Site, it: &Properties, written: &Value, kind: Kind) -> te
             &json!({ "Version": version, "Statement": statement }).to_string(),
             kind,
         ) {
-            Err(why)
-                if statement["Effect"] == "Allow"
-                    && ["the condition key", "the variable"].iter().any(|it| why.contains(it)) =>
-            {
+            Err(why) if statement["Effect"] == "Allow" && why.contains(policy::CANNOT_EVALUATE) => {
                 it.note(it.remark(format!("A statement that allows is left out, as {why}.")));
                 false
             }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Item;
-use crate::{FORMAT, Result, ShardId, StoreError};
+use crate::{FORMAT, Result, ShardId, StoreError, check_format};
 
 const MAGIC: &[u8; 13] = b"yukue backup\n";
 /// Far more than any item.
@@ -63,13 +63,12 @@ impl<R: Read> Reader<R> {
         if exactly(&mut source).ok().as_ref() != Some(MAGIC) {
             return Err(StoreError::Failed("it is not a backup made by `yukue backup`".into()));
         }
-        match frame::<(u32, ShardId)>(&mut source)? {
-            (format, _) if format > FORMAT => Err(StoreError::Failed(format!(
-                "it has format {format}, but this yukue reads formats up to {FORMAT}. Upgrade yukue"
-            ))),
-            (_, shards @ 1..=MAX_SHARDS) => Ok(Self { source, shards, items: 0, is_over: false }),
-            _ => Err(damaged("names a wrong number of shards")),
+        let (format, shards) = frame(&mut source)?;
+        check_format(format, "it").map_err(StoreError::Failed)?;
+        if !(1..=MAX_SHARDS).contains(&shards) {
+            return Err(damaged("names a wrong number of shards"));
         }
+        Ok(Self { source, shards, items: 0, is_over: false })
     }
 
     /// Reads all of it.

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use crate::{Key, PackId, Result, ShardId, Store};
 pub use file::Reader;
 use file::Writer;
-pub use restore::{check_not_half_restored, restore};
+pub use restore::{check_not_half_restored, restore, restored_at};
 
 const ITEMS_AHEAD: usize = 16;
 const PIECE_BYTES: usize = 4 << 20;
@@ -52,13 +52,13 @@ fn given_up<E>(_: E) -> io::Error {
     io::Error::other("the backup was given up")
 }
 
-/// Sends a backup's file in pieces, without the definition `left_out`. An error is the last thing that it sends.
-pub async fn write(store: &dyn Store, left_out: &str, pieces: mpsc::Sender<Result<Bytes>>) {
+/// Sends a backup's file in pieces, with the items that are `wanted`. An error is the last thing that it sends.
+pub async fn write(store: &dyn Store, wanted: fn(&Item) -> Result<bool>, pieces: mpsc::Sender<Result<Bytes>>) {
     let (sink, mut items) = mpsc::channel(ITEMS_AHEAD);
     let (mut writer, pieces) = (Writer::new(store.shard_count()), &pieces);
     let encode = async move {
         while let Some(item) = items.recv().await {
-            if !matches!(&item, Item::Definition(name, _) if name == left_out) {
+            if wanted(&item)? {
                 writer.add(&item);
             }
             if let Some(piece) = writer.take(PIECE_BYTES) {

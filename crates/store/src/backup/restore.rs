@@ -1,6 +1,6 @@
 //! A restore marks the store first and takes the mark away last, so that half of one is never served.
 
-use std::{io::Read, iter::from_fn};
+use std::{io::Read, iter::from_fn, time::SystemTime};
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -9,6 +9,7 @@ use super::{Item, Reader};
 use crate::{Batch, Result, Store, StoreError};
 
 const UNFINISHED: &str = "restore/unfinished";
+const LAST: &str = "restore/last";
 const BATCH_BYTES: usize = 4 << 20;
 
 pub async fn check_not_half_restored(store: &dyn Store) -> Result<()> {
@@ -20,6 +21,12 @@ pub async fn check_not_half_restored(store: &dyn Store) -> Result<()> {
          yukue in each database, and restore again"
             .into(),
     ))
+}
+
+/// In milliseconds since 1970, or 0 if the store was never restored.
+pub async fn restored_at(store: &dyn Store) -> Result<u64> {
+    let last = store.catalogue().list(LAST).await?.pop();
+    last.map_or(Ok(0), |it| serde_json::from_slice(&it.value).map_err(|error| StoreError::Damaged(error.to_string())))
 }
 
 pub async fn restore(backup: Reader<impl Read + Send>, store: &dyn Store) -> Result<()> {
@@ -35,6 +42,7 @@ pub async fn restore(backup: Reader<impl Read + Send>, store: &dyn Store) -> Res
     let mut items = backup.peekable();
     while let Some(item) = items.next().transpose()? {
         match item {
+            Item::Definition(name, _) if name == LAST => {}
             Item::Definition(name, value) => drop(catalogue.swap(&name, None, Some(value)).await?),
             Item::Blob(name) => {
                 let parts = from_fn(|| match items.next_if(|it| matches!(it, Ok(Item::BlobPart(_))))? {
@@ -51,6 +59,8 @@ pub async fn restore(backup: Reader<impl Read + Send>, store: &dyn Store) -> Res
             Item::BlobPart(_) | Item::End(_) => return Err(StoreError::Damaged("the backup is out of order".into())),
         }
     }
+    let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    catalogue.swap(LAST, None, Some(now_ms.to_string().into())).await?;
     catalogue.swap(UNFINISHED, Some(mark), None).await.map(drop)
 }
 

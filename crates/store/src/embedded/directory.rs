@@ -11,7 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::file::{DatabaseFile, Layout};
-use crate::{FORMAT, ShardId, StoreError, private_file};
+use crate::{FORMAT, ShardId, StoreError, check_format, private_file};
 
 pub const STAMP: &str = "format.json";
 pub const CATALOGUE: &str = "catalogue.redb";
@@ -23,8 +23,8 @@ pub enum OpenError {
     InUse(PathBuf),
     #[error("cannot write to the data directory {0}: {1}. Fix its permissions, or choose another with --data-dir")]
     Unwritable(PathBuf, io::Error),
-    #[error("the data in {0} has format {1}, but this yukue reads formats up to {FORMAT}. Upgrade yukue")]
-    Newer(PathBuf, u32),
+    #[error("{0}")]
+    Newer(String),
     #[error("cannot open {0}: {1}")]
     Unreadable(PathBuf, StoreError),
 }
@@ -58,9 +58,10 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(unwritable(error)),
         };
+        let format = stamp.as_ref().map_or(FORMAT, |stamp| stamp.format);
+        check_format(format, format_args!("the data in {}", path.display())).map_err(OpenError::Newer)?;
         let shards = stamp.as_ref().map_or(shards_if_new, |stamp| stamp.shards);
         match stamp {
-            Some(Stamp { format, .. }) if format > FORMAT => Err(OpenError::Newer(path.into(), format)),
             Some(Stamp { shards: 0, .. }) => Err(damaged("it names no shards".into())),
             _ if path.join(&shard_files(shards)[0]).exists() => Err(damaged("it leaves out a shard".into())),
             Some(Stamp { is_discarded: true, .. }) => Self { path: path.into(), stamp, shards, _lock: lock }.emptied(),

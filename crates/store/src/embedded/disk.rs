@@ -1,9 +1,28 @@
 //! How full the disk is, and how to write to it.
 
-use std::{fs::File, io, path::Path};
+use std::{fs::File, io, os::unix::fs::OpenOptionsExt, path::Path};
+
+use rustix::fs::FallocateFlags;
 
 /// Room for every shard's logs and next checkpoint, without which consumers could not drain the queues.
 const RESERVE_BYTES: u64 = 128 << 20;
+
+/// Held in a file, for when another program takes the reserve too.
+const BALLAST_BYTES: u64 = 32 << 20;
+
+/// Gives the ballast up when less than that is free, and takes it again when there is room. It does what it can.
+pub fn tend_ballast(directory: &Path) {
+    let (path, free) = (directory.join("ballast"), rustix::fs::statvfs(directory).map(|it| it.f_bavail * it.f_frsize));
+    match free {
+        Ok(..BALLAST_BYTES) => drop(std::fs::remove_file(path)),
+        Ok(bytes) if bytes > 2 * BALLAST_BYTES => {
+            if let Ok(file) = File::options().write(true).create_new(true).mode(0o600).open(path) {
+                let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, 0, BALLAST_BYTES);
+            }
+        }
+        _ => {}
+    }
+}
 
 /// Whether the disk that `path` is on has room beyond the reserve, which on a small disk is a quarter of it.
 pub fn has_room(path: &Path) -> io::Result<bool> {

@@ -113,12 +113,12 @@ impl DatabaseFile {
         if self.freed_bytes.fetch_add(bytes, SeqCst) + bytes < self.bytes()? / COMPACT_SHARE || self.has_room()? {
             return Ok(());
         }
-        self.freed_bytes.store(0, SeqCst);
         let mut held = self.database.write();
         let Some(mut database) = held.take() else { return Ok(()) };
         match database.compact(redb::CompactionMode::Balanced) {
+            Ok(_) => self.freed_bytes.store(0, SeqCst),
             // A backup is reading it.
-            Ok(_) | Err(redb::CompactionError::TransactionInProgress) => {}
+            Err(redb::CompactionError::TransactionInProgress) => {}
             Err(error) => return Err(redb::Error::from(error).into()),
         }
         *held = Some(database);

@@ -89,6 +89,8 @@ impl Store for Embedded {
     }
 
     async fn acquire(&self, shard: ShardId) -> Result<Arc<dyn Lease>> {
+        // Also after each commit that has failed.
+        disk::tend_ballast(&self.directory.path);
         self.shards[usize::from(shard)].acquire().await
     }
 
@@ -125,13 +127,18 @@ impl Store for Embedded {
     }
 
     async fn make_room(&self) -> Result<()> {
+        disk::tend_ballast(&self.directory.path);
         let is_due = || {
             let mut last = self.room_made_at.lock();
             last.is_none_or(|at| at.elapsed() > MAKE_ROOM_EVERY).then(|| *last = Some(Instant::now())).is_some()
         };
         if !disk::has_room(&self.directory.path)? && is_due() {
-            let shards = self.shards.clone();
-            let make = move || shards.iter().try_for_each(|shard| shard.make_room());
+            let (shards, blobs) = (self.shards.clone(), self.blobs.file.clone());
+            let make = move || {
+                let outcomes = shards.iter().map(|shard| shard.make_room()).chain([blobs.note_freed(0)]);
+                outcomes.filter_map(Result::err).for_each(|error| tracing::warn!("cannot make room: {error}"));
+                Ok(())
+            };
             blocking(make).await?;
         }
         self.is_full.store(!disk::has_room(&self.directory.path)?, SeqCst);

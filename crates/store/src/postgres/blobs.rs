@@ -20,6 +20,7 @@ const STATEMENT_BYTES: usize = 4 * CHUNK_BYTES;
 
 impl Postgres {
     async fn sweep(&self) -> Result<()> {
+        self.end_stale_backups().await;
         let sql = "delete from yukue.blobs where name is null and tenure < $1";
         self.home().write(Lane::Blobs, sql, parameters![self.tenure]).await.map(drop)
     }

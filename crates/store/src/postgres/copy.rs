@@ -3,11 +3,14 @@
 use std::pin::pin;
 
 use bytes::Bytes;
-use futures_util::{TryStreamExt, future::try_join_all};
+use futures_util::{
+    TryStreamExt,
+    future::{join_all, try_join_all},
+};
 use tokio_postgres::{Row, RowStream};
 use uuid::Uuid;
 
-use super::{Postgres, connection::Connection, text};
+use super::{Postgres, connection::Connection, database::Lane, text};
 use crate::{
     PackId, Result, ShardId,
     backup::{Item, Sink},
@@ -39,9 +42,24 @@ impl Postgres {
     async fn connections(&self) -> Result<Vec<Connection>> {
         let mut connections = Vec::new();
         for database in self.databases.iter() {
-            connections.push(database.primary().take().await?);
+            let connection = connections.push_mut(database.primary().take().await?);
+            connection
+                .client
+                .execute("select set_config('application_name', $1, false)", &[&self.backup_name()])
+                .await?;
         }
         Ok(connections)
+    }
+
+    fn backup_name(&self) -> String {
+        format!("yukue backup {}", self.tenure.unwrap_or(0))
+    }
+
+    /// A lead that froze in the middle of one would keep PostgreSQL from freeing anything.
+    pub(super) async fn end_stale_backups(&self) {
+        let sql = "select pg_terminate_backend(pid) from pg_stat_activity where datname = current_database() \
+                   and usename = current_user and application_name like 'yukue backup %' and application_name <> $1";
+        join_all(self.databases.iter().map(|it| it.read(Lane::Blobs, sql, parameters![self.backup_name()]))).await;
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use bytes::{Bytes, BytesMut};
@@ -26,6 +26,8 @@ use super::{
 };
 use crate::{Replication, Result, StoreError};
 
+/// A node stores its time, and the others follow that, so a wrong clock would expire everybody's messages.
+const MAX_SKEW: Duration = Duration::from_secs(15 * 60);
 const TRIES: usize = 5;
 const SEARCH_PAUSE: Duration = Duration::from_millis(250);
 
@@ -63,6 +65,14 @@ impl Database {
         let database = Arc::new(Self { address, primary: primary.clone().into(), searching, least_copies, copies });
         let connection = primary.take().await?;
         database.check_copies(connection.copies().await?)?;
+        let their_time: SystemTime = connection.client.query_one("select clock_timestamp()", &[]).await?.get(0);
+        let skew = their_time.elapsed().unwrap_or_else(|ahead| ahead.duration());
+        if skew > MAX_SKEW {
+            let (minutes, name) = (skew.as_secs() / 60, &primary.name);
+            let why =
+                format!("this machine's clock is {minutes} minutes off that of PostgreSQL at {name}. Set it first");
+            return Err(StoreError::Failed(why));
+        }
         primary.put_back(connection);
         Ok(database)
     }

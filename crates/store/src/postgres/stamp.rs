@@ -8,7 +8,7 @@ use super::{
     database::{Database, Lane},
     new_id,
 };
-use crate::{FORMAT, Result, ShardId, StoreError};
+use crate::{FORMAT, Result, ShardId, StoreError, check_format};
 
 #[derive(Clone, Copy)]
 struct Stamp {
@@ -76,11 +76,7 @@ async fn read(database: &Arc<Database>) -> Result<Option<Stamp>> {
     );
     let row = row.ok_or_else(|| StoreError::Damaged(format!("the table yukue.stamp in {name} is empty")))?;
     let format: i32 = row.try_get("format")?;
-    if format > FORMAT as i32 {
-        return Err(StoreError::Failed(format!(
-            "the data in {name} has format {format}, but this yukue reads formats up to {FORMAT}. Upgrade yukue"
-        )));
-    }
+    check_format(format as u32, format_args!("the data in {name}")).map_err(StoreError::Failed)?;
     let (store, is_complete) = (row.try_get("store")?, row.try_get("is_complete")?);
     let (place, places, shards) = (row.try_get("place")?, row.try_get("places")?, row.try_get("shards")?);
     Ok(Some(Stamp { store, place, places, shards, is_complete }))

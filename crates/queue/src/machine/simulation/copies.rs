@@ -71,7 +71,7 @@ impl Queue {
             return true;
         }
         let delivery = self.delivery(seq);
-        let rate = Some(rate).filter(|_| delivery.count > delivery.inherited);
+        let rate = Some(rate).filter(|_| delivery.tries() > 0);
         let (index, servers) = (&self.messages.index, self.simulator.as_mut().map(|it| &mut it.servers));
         let Some(servers) = servers else { return false };
         servers.forget(|seq| index.get(seq).is_some());

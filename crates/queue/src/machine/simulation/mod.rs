@@ -39,7 +39,10 @@ impl Queue {
         let anomalies = if self.is_fifo() { anomalies.only(&[Anomaly::Cooldowns, Anomaly::Quotas]) } else { anomalies };
         match &mut self.simulator {
             _ if anomalies == Anomalies::default() => self.simulator = None,
-            Some(simulator) => simulator.anomalies = anomalies,
+            Some(simulator) => {
+                simulator.anomalies = anomalies;
+                simulator.trail.retain(|_| anomalies.rate(Anomaly::Lag).is_some());
+            }
             None => {
                 let (servers, (usage, trail)) = (Servers::new(seed, name.name()), Default::default());
                 self.simulator = Some(Box::new(Simulator { anomalies, servers, usage, trail }));

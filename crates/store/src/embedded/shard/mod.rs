@@ -55,12 +55,12 @@ impl ShardFile {
 
     pub async fn acquire(self: &Arc<Self>) -> Result<Arc<dyn Lease>> {
         let (shard, epoch) = (self.clone(), self.epoch.fetch_add(1, SeqCst) + 1);
-        blocking(move || shard.recover()).await?;
+        blocking(move || shard.recover(&mut shard.logs.lock())).await?;
         Ok(Arc::new(ShardLease { shard: self.clone(), epoch }))
     }
 
-    fn recover(&self) -> Result<()> {
-        let (mut logs, shared) = (self.logs.lock(), &self.shared);
+    fn recover(&self, logs: &mut Option<(Log, Spare)>) -> Result<()> {
+        let shared = &self.shared;
         *logs = None;
         let (older, salts) = shared.file.using(tables::logs)?;
         let open = |which: u8, before: Option<&Log>| {
@@ -97,10 +97,14 @@ impl ShardFile {
 
     /// Blocks. Has a checkpoint now, which frees what has been deleted.
     pub fn make_room(&self) -> Result<()> {
-        let mut held = self.logs.lock();
-        if let Some((mut log, spare)) = held.take_if(|(log, _)| log.bytes() > 0) {
-            let spare = Spare::empty(&self.shared, self.switch(&mut log, spare)?.into_log()?);
-            *held = Some((log, spare));
+        let mut logs = self.logs.lock();
+        let Some((mut log, spare)) = logs.take_if(|(log, _)| log.bytes() > 0) else {
+            return self.shared.file.note_freed(0);
+        };
+        match self.switch(&mut log, spare).and_then(Spare::into_log) {
+            Ok(emptied) => *logs = Some((log, Spare::empty(&self.shared, emptied))),
+            // No commit has failed, so the lease holds.
+            Err(_) => self.recover(&mut logs)?,
         }
         Ok(())
     }

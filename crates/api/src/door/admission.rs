@@ -1,0 +1,97 @@
+//! What a request passes on its way to a service: the browser rules, the size limit and the signature check.
+
+use std::sync::Arc;
+
+use access::{Rejection, sigv4::Claim};
+use bytes::Bytes;
+use hyper::{body::Incoming, http::request::Parts};
+use uuid::Uuid;
+
+use super::{Call, Peer, body, budget, check_browser, route::Service, unavailable};
+use crate::{
+    Api, Door, cloudwatch, eventbridge, iam, lambda, logs, own,
+    protocol::{Fault, Reply},
+    sns, sqs, sts,
+};
+
+pub async fn admit_and_answer(
+    (door, api): (&Door, Option<&Arc<Api>>),
+    peer: &Peer,
+    request: &Parts,
+    claim: &Result<Claim<'_>, Rejection>,
+    mut body: Incoming,
+    service: &mut Service<'_>,
+    id: Uuid,
+) -> Result<Reply, Fault> {
+    let mut share = None;
+    let admitted = async {
+        check_browser(door, request)?;
+        door.node.until_current().await.map_err(unavailable)?;
+        // A webhook has no key. Its token is its proof, and the caller may do nothing else.
+        if matches!(claim, Err(Rejection::Unsigned)) && api.is_some() && sns::is_confirmation(request) {
+            *service = Service::Sns;
+            let caller = door.access.nobody(peer.origin);
+            return Ok(Call { api: door, door, peer, request, body: Bytes::new(), id, caller, region: &door.region });
+        }
+        let (claimant, limit) = (door.access.screen(claim, peer.origin)?, service.body_limit(request));
+        let bytes = body::size(&body, &limit)?;
+        // Anyone can name a key, and the signature that proves it can only be checked against the whole body.
+        let is_unproven = peer.is_stranger() || bytes > budget::USUAL_BYTES;
+        share = if is_unproven { door.budget.admit_unproven(bytes).await } else { door.budget.admit(bytes).await };
+        let body = body::read(&mut body, limit, is_unproven && share.is_some()).await?;
+        door.node.until_current().await.map_err(unavailable)?;
+        let caller = door.access.authenticate(claimant, request, &body)?;
+        peer.has_proven_a_key();
+        if let Service::Unnamed = service {
+            *service = Service::of_form(request, &body);
+        }
+        // A synchronous call can run for minutes, and call back. So only what is on its way to a queue keeps a share.
+        if !matches!(service, Service::Sqs | Service::Sns | Service::CloudWatch) {
+            share = None;
+        } else if is_unproven {
+            share = door.budget.admit(bytes).await;
+        }
+        Ok(Call { api: door, door, peer, request, body, id, caller, region: region_of(door, claim)? })
+    };
+    match admitted.await {
+        Ok(call) => match api.filter(|_| !matches!(service, Service::Sqs)) {
+            None => sqs::answer(&call).await.inspect_err(|fault| call.caller.log_failure(fault.code)),
+            Some(api) => {
+                let Call { door, peer, request, body, id, caller, region, .. } = call;
+                let call = Call { api, door, peer, request, body, id, caller, region };
+                dispatch(*service, &call).await.inspect_err(|fault| call.caller.log_failure(fault.code))
+            }
+        },
+        Err(fault) => {
+            share.take();
+            Box::pin(body::discard(body)).await;
+            Err(fault)
+        }
+    }
+}
+
+pub fn region_of<'a>(door: &'a Door, claim: &'a Result<Claim, Rejection>) -> Result<&'a str, Fault> {
+    let region = claim.as_ref().map_or(&*door.region, Claim::region);
+    if queue::is_region(region) {
+        Ok(region)
+    } else {
+        Err(Fault::invalid_parameter(format!("'{region}' is not a valid region name.")))
+    }
+}
+
+/// They are boxed, as every request's future is as large as the largest.
+async fn dispatch(service: Service<'_>, call: &Call<'_>) -> Result<Reply, Fault> {
+    match service {
+        Service::Lambda => Box::pin(lambda::answer(call)).await,
+        Service::Logs => Box::pin(logs::answer(call)).await,
+        Service::Own => Box::pin(own::answer(call)).await,
+        Service::Sts => sts::answer(call),
+        Service::Iam => Box::pin(iam::answer(call)).await,
+        Service::CloudWatch => Box::pin(cloudwatch::answer(call)).await,
+        Service::Sns => Box::pin(sns::answer(call)).await,
+        Service::Rules => Box::pin(eventbridge::rules::answer(call)).await,
+        Service::Scheduler => Box::pin(eventbridge::scheduler::answer(call)).await,
+        Service::Other(name) => Err(Fault::unsupported(format!("yukue does not implement the service '{name}'."))),
+        Service::Sqs | Service::S3 | Service::Unnamed => unreachable!("it has been routed"),
+    }
+}

@@ -1,0 +1,52 @@
+use std::sync::Arc;
+
+use access::Caller;
+use bytes::Bytes;
+use hyper::{
+    header::{AsHeaderName, HOST},
+    http::{request::Parts, uri::Authority},
+};
+use uuid::Uuid;
+
+use super::Peer;
+use crate::{Api, Door};
+
+/// A request whose sender is known.
+pub struct Call<'a, A = Arc<Api>> {
+    /// An SQS call has only the door, since any node answers it.
+    pub api: &'a A,
+    pub(super) door: &'a Door,
+    pub(super) peer: &'a Peer,
+    pub request: &'a Parts,
+    pub body: Bytes,
+    pub id: Uuid,
+    pub caller: Caller,
+    /// From the signature, or else the server's own.
+    pub region: &'a str,
+}
+
+impl<A> Call<'_, A> {
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        header(self.request, name)
+    }
+
+    pub fn parameters(&self, name: &str) -> Vec<String> {
+        let all = form_urlencoded::parse(self.request.uri.query().unwrap_or_default().as_bytes());
+        all.filter(|(key, _)| key == name).map(|(_, value)| value.into()).collect()
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        self.parameters(name).pop()
+    }
+
+    /// How the client reaches this server.
+    pub fn base_url(&self) -> String {
+        let host = self.request.headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        host.filter(|_| self.door.public_url.is_none())
+            .map_or_else(|| self.door.base_url(), |host| format!("{}://{host}", crate::scheme(self.peer.has_tls)))
+    }
+}
+
+pub fn header(request: &Parts, name: impl AsHeaderName) -> Option<&str> {
+    request.headers.get(name)?.to_str().ok()
+}
