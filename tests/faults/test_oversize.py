@@ -1,4 +1,4 @@
-"""Input past each limit, against a server that has little memory. benchmarks/inputs.py has the cases."""
+"""Input past each limit, against a server that has little memory. scripts/inputs.py has the cases."""
 
 import pytest
 

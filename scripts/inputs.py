@@ -1,23 +1,14 @@
-"""Measures how time and memory grow with the size of an input, and what it costs to refuse one past its limit.
-
-    python3 benchmarks/inputs.py
-
-Each size gets a new server, which may have 512 MiB. Build with `cargo build --release` first.
-"""
+"""Requests of any size, for benchmarks/growth.py and the tests of the limits."""
 
 import contextlib
 import http.client
 import json
-import statistics
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from queues import ARN, fresh_server, show
-
+ARN = "arn:aws:sqs:us-east-1:000000000000:"
 MEMORY_CAP = ("prlimit", f"--data={512 << 20}")
-ROUNDS = 15
 Request = tuple[str, dict[str, str], str]
 
 
@@ -122,27 +113,3 @@ def prepare(port: int) -> None:
     for request in [*queues, form("CreateTopic", "2010-03-31", {"Name": "t"})]:
         status, reply = call(port, request)
         assert status == 200, reply
-
-
-def cost(request: Request, is_refused: bool = False) -> tuple[float, float]:
-    """Milliseconds, and the MiB by which the server's peak grows."""
-    with fresh_server("--dev", through=MEMORY_CAP) as server:
-        prepare(server.port)
-        before, times = server.mebibytes("VmHWM"), []
-        for _ in range(ROUNDS):
-            began = time.monotonic()
-            status, reply = call(server.port, request)
-            times.append(1000 * (time.monotonic() - began))
-            assert status // 100 == (4 if is_refused else 2), reply
-        return statistics.median(times), server.mebibytes("VmHWM") - before
-
-
-if __name__ == "__main__":
-    for name, usual, too_much, request in CASES:
-        (usual_ms, usual_mib), (ms, mib) = cost(request(usual)), cost(request(10 * usual))
-        refusal_ms, refusal_mib = cost(request(too_much), is_refused=True)
-        growth = f"{ms / usual_ms:.1f} times the time, {usual_mib:.1f} to {mib:.1f} MiB"
-        show(
-            f"{name}, {usual:,} to {10 * usual:,}",
-            f"{growth}; {too_much:,} refused in {refusal_ms:.0f} ms, {refusal_mib:.0f} MiB",
-        )
