@@ -23,6 +23,7 @@ class Load:
     def __init__(self, nodes, seed):
         self.nodes, self.random, self.history = nodes, random.Random(seed), History()
         self.producing, self.consuming = threading.Event(), threading.Event()
+        self.is_resting = False
         # By queue: when the last acknowledged send began.
         self.last_served = {}
         self.refusals = []
@@ -62,6 +63,9 @@ class Load:
     def consume(self, queue):
         asking = {"MaxNumberOfMessages": 5, "VisibilityTimeout": HIDDEN_SECS, "AttributeNames": ["All"]}
         while self.consuming.is_set():
+            if self.is_resting:
+                time.sleep(PAUSE_SECS)
+                continue
             began = time.monotonic()
             answer = self.call("ReceiveMessage", QueueUrl=queue, WaitTimeSeconds=self.random.randrange(2), **asking)
             ended, messages, batch = time.monotonic(), (answer or {}).get("Messages", []), []

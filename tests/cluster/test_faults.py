@@ -128,20 +128,26 @@ def test_without_fencing_the_checker_finds_a_broken_promise(zones):
     assert unfenced != fenced
     zones.group.primary.sql(unfenced, zones.database)
 
-    def found():
-        """Messages that are only waiting would count as lost."""
-        history = zones.load.history
-        return replace(history, acknowledged={}, deliveries=list(history.deliveries)).violations()
+    load, history = zones.load, zones.load.history
 
-    with zones.load.running(drain=False):
-        for turn in range(12):
-            zones.cut_a_node_off(turn % 3)
-            wait_until_spread(zones.nodes)
-            zones.load.nodes = list(zones.nodes)
-            time.sleep(2)
-            if found():
-                break
-    assert found()
+    def violations_after_a_cut(zone):
+        """The late commit may bring deleted messages back, or spoil a shard, and so lose those that wait in it."""
+        zones.cables[zone].is_whole.clear()
+        zones.without(zone)
+        load.is_resting = True
+        time.sleep(1)
+        zones.cables[zone].is_whole.set()
+        wait_until_spread(zones.nodes)
+        load.nodes, load.is_resting, owed = list(zones.nodes), False, dict(history.acknowledged)
+        deadline = time.monotonic() + 30
+        while set(owed) - {it.body for it in list(history.deliveries)} and time.monotonic() < deadline:
+            time.sleep(0.5)
+        return replace(history, acknowledged=owed, deliveries=list(history.deliveries)).violations()
+
+    with load.running(drain=False):
+        found = next(filter(None, (violations_after_a_cut(turn % 3) for turn in range(12))), [])
+    print(*found[:5], sep="\n")
+    assert found
 
 
 def delivery(body="g 0", queue="q", count=1, at=0, **more):
