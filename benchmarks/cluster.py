@@ -29,6 +29,7 @@ from queues import BINARY, KEY, finish, show
 import postgres
 
 SECONDS, ROUNDS = 5, 5
+TABLES_CLIENTS, CONNECTIONS = (4, 8, 24), 512
 TABLE = """
 create table jobs (id bigserial primary key, visible_at timestamptz default now(), tries int default 0, body text);
 create index on jobs (visible_at)
@@ -93,10 +94,10 @@ def database_cpu_seconds(group: postgres.Group) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def our_rate(group: postgres.Group, count: int, connections: int) -> Rate:
+def our_rate(group: postgres.Group, count: int) -> Rate:
     """Each node gets an equal part of the load and a queue of its own, wherever that lies."""
     with nodes(group, count, "--copies", "2" if group.standbys else "1") as started:
-        command = [BINARY, "bench", "--json", "--seconds", str(SECONDS), "--connections", str(connections // count)]
+        command = [BINARY, "bench", "--json", "--seconds", str(SECONDS), "--connections", str(CONNECTIONS // count)]
         before = database_cpu_seconds(group)
         loads = [
             subprocess.Popen([*command, "--endpoint-url", f"http://127.0.0.1:{port}"], env=KEY, stdout=subprocess.PIPE)
@@ -121,15 +122,13 @@ def tables_rate(group: postgres.Group, clients: int) -> Rate:
 
 
 def rates(where: str, standbys: int) -> None:
-    """Each side gets the concurrency that suits it best. Then they take turns."""
+    """They take turns. What suits the table changes with the disk's mood, so it has the best of three in each."""
     with postgres.running(standbys) as group:
-        clients = max((4, 8, 24, 64), key=lambda clients: tables_rate(group, clients))
-        connections = max((64, 256, 512), key=lambda connections: our_rate(group, 1, connections))
         rounds = [
-            (tables_rate(group, clients), our_rate(group, 1, connections), our_rate(group, 3, connections))
+            (max(tables_rate(group, clients) for clients in TABLES_CLIENTS), our_rate(group, 1), our_rate(group, 3))
             for _ in range(ROUNDS)
         ]
-    for n, what in enumerate([f"the table, {clients} clients", f"one node, {connections} connections", "three nodes"]):
+    for n, what in enumerate(["the table", "one node", "three nodes"]):
         rate, micros = (statistics.median(figures) for figures in zip(*(it[n] for it in rounds)))
         least, *_, most = ratios = sorted(it[n].per_second / it[0].per_second for it in rounds)
         times = f"{statistics.median(ratios):.1f} times the table's ({least:.1f} to {most:.1f})"
