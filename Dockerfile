@@ -12,7 +12,8 @@ RUN apt-get update \
     && install --directory --owner yukue --mode 700 /data
 COPY --from=build /source/target/release/yukue /usr/local/bin/
 USER yukue
-ENV YUKUE_LISTEN=0.0.0.0:9324 YUKUE_DATA_DIR=/data
+ENV YUKUE_LISTEN=0.0.0.0:9324
+WORKDIR /data
 VOLUME /data
 EXPOSE 9324
 ENTRYPOINT ["yukue"]
