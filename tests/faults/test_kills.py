@@ -9,6 +9,7 @@ from harness.functions import Cloud
 
 
 @pytest.mark.timeout(3600)
+@pytest.mark.one_machine("a cluster has a fault test of its own")
 def test_nothing_acknowledged_is_lost_however_often_the_server_is_killed(start_server, tmp_path, unique, pytestconfig):
     server, chance = start_server(), random.Random(1)
     load = Load(Cloud(server, tmp_path, unique))

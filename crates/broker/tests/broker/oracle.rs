@@ -33,7 +33,7 @@ pub struct Known {
 pub struct Oracle(pub BTreeMap<usize, Known>);
 
 pub fn serial(received: &Received) -> usize {
-    received.message.body.trim().parse().unwrap()
+    received.message.body.split(' ').next().unwrap().parse().unwrap()
 }
 
 impl Known {
