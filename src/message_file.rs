@@ -8,7 +8,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use base64::{Engine, engine::general_purpose::STANDARD};
 use broker::PeekedAttribute;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use queue::{Draft, RawAttribute, Settings, limits::MESSAGE_BYTES};
@@ -73,14 +72,11 @@ impl Outgoing {
     }
 
     fn draft(&self) -> Result<Draft> {
-        let raw = |(name, PeekedAttribute { data_type, value }): (&String, _)| {
-            let text = RawAttribute::text(name, &data_type, &value);
-            let binary = data_type.starts_with("Binary").then(|| STANDARD.decode(&value)).transpose();
-            let binary = binary.with_context(|| format!("the value of attribute {name:?} is not base64"))?;
-            Ok(RawAttribute { string: text.string.filter(|_| binary.is_none()), binary, ..text })
+        let raw = |(name, it): (&String, &PeekedAttribute)| {
+            RawAttribute::decoded(name, &it.data_type, &it.value)
+                .with_context(|| format!("the value of attribute {name:?} is not base64"))
         };
-        let attributes =
-            self.attributes.iter().map(|(name, attribute)| raw((name, attribute.clone()))).collect::<Result<_>>()?;
+        let attributes = self.attributes.iter().map(raw).collect::<Result<_>>()?;
         let (group, deduplication_id) = (self.group.clone(), self.deduplication_id.clone());
         Ok(Draft { attributes, group, deduplication_id, delay_secs: self.delay, ..Draft::text(&self.body) })
     }

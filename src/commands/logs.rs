@@ -1,6 +1,7 @@
 use std::{io::Write, time::Duration};
 
 use anyhow::{Result, ensure};
+use functions::definitions::usual_log_group;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -62,7 +63,7 @@ pub async fn run(options: Options) -> Result<()> {
     let (group, missing) = match client.get("lambda", &format!("/2015-03-31/functions/{function}/configuration")).await
     {
         Ok(configuration) => (configuration["LoggingConfig"]["LogGroup"].clone(), None),
-        Err(error) if is_not_found(&error) => (format!("/aws/lambda/{function}").into(), Some(error)),
+        Err(error) if is_not_found(&error) => (usual_log_group(&function).into(), Some(error)),
         Err(error) => return Err(error),
     };
     let start = client.now().0.saturating_sub(since.as_millis() as u64);

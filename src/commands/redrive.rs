@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use api::own::Input;
-use broker::{Progress, Redrive, RedrivePlan};
+use broker::{NAME_A_DESTINATION, Progress, Redrive, RedrivePlan};
 use queue::{Edit, QueueName, TaskStatus, counted};
 
 use super::peek::{HEADING, Selection, row};
@@ -54,9 +54,9 @@ pub async fn run(options: Options) -> Result<()> {
     let (named, input) = (redrive.filter.ids.len(), Input { queue, redrive, ..Input::default() });
     let plan: RedrivePlan = {
         let _spinner = progress("Selecting", None);
-        let names_the_option = |error: anyhow::Error| match error.to_string().strip_suffix("Name a destination.") {
-            Some(why) => anyhow::anyhow!("{why}Name a destination with --to."),
-            None => error,
+        let names_the_option = |error: anyhow::Error| match error.to_string().strip_suffix('.') {
+            Some(why) if why.ends_with(NAME_A_DESTINATION) => anyhow::anyhow!("{why} with --to."),
+            _ => error,
         };
         client.ask("redrive", &input).await.map_err(names_the_option)?
     };

@@ -100,7 +100,7 @@ def test_a_message_that_is_no_dead_letter_needs_a_destination(cloud, queue, yuku
     other = cloud.queue()
     send(queue.dead, "sent by hand")
 
-    assert "Name a destination" in yukue.complaint("redrive", queue.dead.name)
+    assert "Name a destination with --to." in yukue.complaint("redrive", queue.dead.name)
     yukue("redrive", queue.dead.name, "--to", other.name)
     assert yukue.bodies(other) == ["sent by hand"]
 
@@ -144,6 +144,12 @@ def test_text_is_replaced_in_each_body_that_has_it(queue, ids, yukue):
 
     assert yukue.bodies(queue) == ["-Red one", "blue two", "-Red th-Ree"]
     assert [yukue.trace(each)["events"][-1]["edited"] for each in ids] == [True, False, True]
+
+
+def test_a_replacement_that_changes_no_selected_body_moves_nothing(queue, ids, yukue):
+    for options in (["--replace", "RED", "x"], ["--id", ids[1], "--replace", "red", "x"]):
+        assert "has the text to replace" in yukue.complaint("redrive", queue.dead.name, *options)
+    assert places(yukue, queue) == ([], BODIES)
 
 
 @pytest.mark.parametrize(

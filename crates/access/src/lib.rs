@@ -35,7 +35,7 @@ pub use decision::{Ask, Denied};
 use identities::Identities;
 pub use pass::Pass;
 use pass::Passes;
-pub use roles::{Assumed, Errand, role_name};
+pub use roles::{Assumed, Errand, name_in_arn};
 use session::Sessions;
 use sigv4::SigningKey;
 

@@ -44,14 +44,14 @@ impl Errand {
     }
 }
 
-pub fn role_name(arn: &str) -> &str {
+pub fn name_in_arn(arn: &str) -> &str {
     arn.rsplit('/').next().unwrap_or_default()
 }
 
 impl Access {
     /// By its name, which is all that tells roles apart.
     pub fn role(&self, arn: &str) -> Option<Arc<Identity>> {
-        self.identities.get(Kind::Role, role_name(arn))
+        self.identities.get(Kind::Role, name_in_arn(arn))
     }
 
     pub fn trusts(self: &Arc<Self>, role: &Identity, errand: &Errand) -> bool {
@@ -62,7 +62,7 @@ impl Access {
     /// A service in a role that was handed to it.
     pub fn acting_as(self: &Arc<Self>, role_arn: &str, name: &str, errand: Errand) -> Caller {
         let session = Session {
-            role: role_name(role_arn).into(),
+            role: name_in_arn(role_arn).into(),
             name: name.into(),
             holder: Holder::Service(errand),
             expires: None,
@@ -115,8 +115,12 @@ impl Caller {
 
         let (expires, holder) =
             (Timestamp::now() + lifetime, Holder::Client { role_id: role.map(|role| role.id.clone()) });
-        let session =
-            Session { role: role_name(role_arn).into(), name: name.into(), holder, expires: Some(expires.as_second()) };
+        let session = Session {
+            role: name_in_arn(role_arn).into(),
+            name: name.into(),
+            holder,
+            expires: Some(expires.as_second()),
+        };
         let session = Caller::new(access, Principal::Session(session), self.origin);
         Ok(Assumed { credentials: access.sessions.issue(&session.principal), expires, session })
     }

@@ -1,13 +1,10 @@
 //! CloudWatch Logs: groups, and reading what functions printed into them.
 
-use functions::{
-    Error,
-    logs::{Event, EventId, GroupSummary, Page, Pattern, Query},
-};
+use functions::logs::{Event, EventId, GroupSummary, Page, Pattern, Query};
 use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use service::{Name, Retag, Tag, Tags};
+use service::{Error, Name, Retag, Tag, Tags};
 
 use crate::{
     door::{Call, TARGET},

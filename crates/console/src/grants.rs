@@ -52,7 +52,7 @@ pub async fn let_consume(visit: &Visit<'_>, function: &FunctionName, queue: &Que
         return Ok(());
     }
     let target = functions.read(&visit.caller, "lambda:GetFunction", function)?;
-    give_queue(visit, access::role_name(&target.version.config.role), queue, Use::Consume).await
+    give_queue(visit, access::name_in_arn(&target.version.config.role), queue, Use::Consume).await
 }
 
 /// Adds to a queue's or a function's policy that a service may deliver for `source_arn`, unless it already may.

@@ -36,7 +36,7 @@ struct Visit<'a> {
     /// Only then do forms show the fields: a link must not be able to fill one in.
     is_posted: bool,
     /// Why the form that was just posted was refused.
-    refusal: Option<String>,
+    refusal: Option<Problem>,
     now: Timestamp,
 }
 
@@ -61,17 +61,17 @@ impl api::Pages for Console {
 
 impl Visit<'_> {
     async fn serve(mut self, path: &[&str]) -> Reply {
-        let mut status = None;
         if self.is_posted {
             match pages::act(&self, path).await {
                 Ok(Some(next)) => return replies::redirect(&next),
                 Ok(None) => {}
                 Err(problem) => {
                     self.caller.log_failure(problem.status.as_str());
-                    (status, self.refusal) = (Some(problem.status), Some(problem.message));
+                    self.refusal = Some(problem);
                 }
             }
         }
+        let status = self.refusal.as_ref().map(|problem| problem.status);
         let mut reply = pages::show(&self, path, self.is_posted && status.is_none())
             .await
             .unwrap_or_else(|problem| self.problem_page(&problem));

@@ -40,13 +40,13 @@ impl From<broker::Error> for Problem {
     fn from(error: broker::Error) -> Self {
         match error {
             broker::Error::Refused(refusal) => refusal.into(),
-            other => functions::Error::from(other).into(),
+            other => service::Error::from(other).into(),
         }
     }
 }
 
-impl From<functions::Error> for Problem {
-    fn from(error: functions::Error) -> Self {
+impl From<service::Error> for Problem {
+    fn from(error: service::Error) -> Self {
         let api::Fault { status, message, .. } = error.into();
         Self { status, message }
     }

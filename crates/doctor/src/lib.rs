@@ -82,7 +82,7 @@ impl Survey {
         monitor: &Monitor,
         caller: &Caller,
         now: Timestamp,
-    ) -> functions::Result<Self> {
+    ) -> service::Result<Self> {
         let trigger = |mapping: Arc<Mapping>| {
             let target = functions.mapped(&mapping);
             let obstacle = functions.obstacle(&mapping.function, &mapping.queue);

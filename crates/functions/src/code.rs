@@ -12,13 +12,14 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use parking_lot::Mutex;
+use service::{Error, Result};
 use sha2::{Digest, Sha256};
 use store::Store;
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 use zip::{ZipWriter, write::SimpleFileOptions};
 
-use crate::{Error, Result, definitions::Code, folder::Folder, unzip::unzip};
+use crate::{definitions::Code, folder::Folder, unzip::unzip};
 
 pub const MAX_ZIP_BYTES: usize = 50 << 20;
 const PREFIX: &str = "code/";

@@ -30,6 +30,7 @@ use access::Access;
 use broker::Broker;
 use cluster::{Node, Table};
 use parking_lot::Mutex;
+use service::Result;
 use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use uuid::Uuid;
@@ -42,7 +43,6 @@ use logs::Logs;
 pub use meters::Meter;
 pub use process::{Finished, Outcome};
 use process::{Host, Runners};
-pub use service::{Error, Result};
 pub use unzip::{MAX_FILES, MAX_UNZIPPED_BYTES};
 
 /// How long a stop lets running handlers finish. What they haven't finished by then comes back from its queue.

@@ -8,9 +8,8 @@ use std::{
     path::{Component, Path},
 };
 
+use service::{Error, Result};
 use zip::{ZipArchive, read::ExtractOptions, result::ZipError};
-
-use crate::{Error, Result};
 
 pub const MAX_UNZIPPED_BYTES: u64 = 250 << 20;
 pub const MAX_FILES: usize = 100_000;

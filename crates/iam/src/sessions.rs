@@ -20,7 +20,7 @@ impl Iam {
         secs: Option<i64>,
     ) -> Result<Assumed> {
         check_name("roleSessionName", name, 64)?;
-        check_name("roleArn", access::role_name(arn), 64)?;
+        check_name("roleArn", access::name_in_arn(arn), 64)?;
         let secs = within("durationSeconds", secs.unwrap_or(HOUR.into()), 900..=12 * HOUR)?;
         let assumed = caller.assume_role(arn, name, external_id, Duration::from_secs(secs.into()))?;
         let is_chained = caller.identity().is_some_and(|identity| identity.kind() == Kind::Role);

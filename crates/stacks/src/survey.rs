@@ -105,7 +105,7 @@ fn trigger(design: &Design, it: &triggers::Mapping, account: &Account) -> Option
 
 /// The first right that a role of the template is not given.
 fn lacking(design: &Design, role_arn: &str, mapping: &triggers::Mapping, account: &Account) -> Option<&'static str> {
-    let (role, queue) = (access::role_name(role_arn), mapping.queue.arn(account));
+    let (role, queue) = (access::name_in_arn(role_arn), mapping.queue.arn(account));
     design.pieces().find(|piece| matches!(piece, Piece::Role(it) if it.name == role))?;
     let mut policies = Vec::<Policy>::new();
     for piece in design.pieces() {

@@ -6,12 +6,13 @@ use access::sigv4::Signer;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use functions::{
-    Error, NewCode, NewFunction,
-    definitions::{ConfigInput, Function, FunctionName, LATEST, Tags, Target, Unknown, Version},
+    NewCode, NewFunction,
+    definitions::{ConfigInput, Function, FunctionName, LATEST, Target, Version},
 };
 use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use service::{Error, Tags, checks::Unknown};
 
 use super::Lambda;
 use crate::protocol::{Fault, Reply, compact, filled, respond};

@@ -1,6 +1,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
-use functions::{Error, Invocation, definitions::FunctionName};
+use functions::{Invocation, definitions::FunctionName};
 use hyper::StatusCode;
+use service::Error;
 
 use super::Lambda;
 use crate::protocol::{Fault, Reply, respond};

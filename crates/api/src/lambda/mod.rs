@@ -126,7 +126,7 @@ impl Lambda<'_> {
         self.reply(StatusCode::OK, output)
     }
 
-    fn done(&self, outcome: ::functions::Result<()>) -> Result<Reply, Fault> {
+    fn done(&self, outcome: service::Result<()>) -> Result<Reply, Fault> {
         Ok(outcome.map(|()| respond(StatusCode::NO_CONTENT, Protocol::RestJson.content_type(), ""))?)
     }
 
@@ -137,7 +137,7 @@ impl Lambda<'_> {
                 .parse()
                 .ok()
                 .filter(|most| (1..=10_000).contains(most))
-                .ok_or_else(|| ::functions::Error::constraint("maxItems", text, "be between 1 and 10000"))?,
+                .ok_or_else(|| service::Error::constraint("maxItems", text, "be between 1 and 10000"))?,
             None => MAX_PAGE,
         };
         let (marker, most) = (self.call.parameter("Marker").unwrap_or_default(), most.min(MAX_PAGE));

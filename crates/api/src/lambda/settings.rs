@@ -1,12 +1,13 @@
 //! The operations on tags, permissions, concurrency, recursion and asynchronous calls.
 
 use functions::{
-    Error, Resource,
-    definitions::{Destination, FunctionName, InvokeConfig, LATEST, Tags},
+    Resource,
+    definitions::{Destination, FunctionName, InvokeConfig, LATEST},
 };
 use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use service::{Error, Tags};
 
 use super::Lambda;
 use crate::protocol::{Fault, Reply, compact};

@@ -22,7 +22,7 @@ pub use overview::{FailureGroup, Failures, Progress, Summary};
 pub use peek::{Filter, PeekPage, Peeked, PeekedAttribute};
 pub use queues::{Page, Paging};
 pub use receive::{Allowance, Received};
-pub use redrive::{Redrive, RedrivePlan};
+pub use redrive::{NAME_A_DESTINATION, Redrive, RedrivePlan};
 pub use tasks::TaskHandle;
 pub use trace::{Trace, Whereabouts};
 

@@ -7,8 +7,7 @@ use std::{
 };
 
 use access::Caller;
-use base64::{Engine, engine::general_purpose::STANDARD};
-use queue::{Glimpse, Message, QueueName, Seq, Status, Timestamp, Value, history::CauseId};
+use queue::{Glimpse, Message, QueueName, Seq, Status, Timestamp, history::CauseId};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -81,11 +80,7 @@ pub struct PeekPage {
 impl Peeked {
     pub(super) fn new(glimpse: &Glimpse, message: Message) -> Self {
         let attributes = message.attributes.into_iter().map(|attribute| {
-            let value = match attribute.value {
-                Value::Text(text) => text,
-                Value::Binary(bytes) => STANDARD.encode(bytes),
-            };
-            (attribute.name, PeekedAttribute { data_type: attribute.data_type, value })
+            (attribute.name, PeekedAttribute { data_type: attribute.data_type, value: attribute.value.into_text() })
         });
         Self {
             id: message.id,

@@ -11,6 +11,8 @@ use crate::{Broker, Result, router::Step, shard::Shard};
 
 const ACTION: &str = "sqs:StartMessageMoveTask";
 const SAMPLES: usize = 10;
+/// Ends the refusal of a redrive that has nowhere to go. A client can add how to do that there.
+pub const NAME_A_DESTINATION: &str = "Name a destination";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -75,6 +77,9 @@ impl Broker {
         }
 
         let visible = Filter { status: Some(Status::Visible), ..filter };
+        if let Some(Edit::Replace(old, _)) = &edit {
+            self.check_replaces(caller, source, &visible, &selection, old).await?;
+        }
         let mut samples = match selection.first() {
             Some(first) => self.peek(caller, source, &visible, first, messages.min(SAMPLES)).await?.messages,
             None => Vec::new(),
@@ -87,7 +92,7 @@ impl Broker {
                     Some(origin) => Some(format!("came from {}, which has been deleted", origin.name())),
                 };
                 if let Some(why) = stranded {
-                    return Err(Refusal::invalid(format!("Message {} {why}. Name a destination.", sample.id)).into());
+                    return Err(Refusal::invalid(format!("Message {} {why}. {NAME_A_DESTINATION}.", sample.id)).into());
                 }
             }
             if let Some(edit) = &edit {
@@ -107,6 +112,26 @@ impl Broker {
             return Err(Refusal::invalid(format!("There is no queue {} to redrive to.", to.name())));
         }
         Order::check_types(source, to)
+    }
+
+    /// After a slip in the text to replace, every message would go back unmended, and fail again.
+    async fn check_replaces(
+        &self,
+        caller: &Caller,
+        source: &QueueName,
+        filter: &Filter,
+        selection: &SeqSet,
+        old: &str,
+    ) -> Result<()> {
+        let (mut next, Some(last)) = (selection.first(), selection.last()) else { return Ok(()) };
+        while let Some(from) = next.filter(|&from| from <= last) {
+            let page = self.peek(caller, source, filter, from, usize::MAX).await?;
+            if page.messages.iter().any(|message| selection.contains(message.seq) && message.body.contains(old)) {
+                return Ok(());
+            }
+            next = page.next;
+        }
+        Err(Refusal::invalid("No selected message's body has the text to replace. Upper and lower case differ.").into())
     }
 
     /// The visible messages that match, and how many others do.

@@ -94,7 +94,7 @@ pub async fn test(visit: &Visit<'_>, target: &Target, posted: bool) -> Result<Re
     };
     let finished =
         if posted { Some(visit.api.functions.invoke(&visit.caller, &target.name, invocation).await) } else { None };
-    if let Some(Err(error @ functions::Error::Denied(_))) = finished {
+    if let Some(Err(error @ service::Error::Denied(_))) = finished {
         return Err(error.into());
     }
     let form = html! {

@@ -7,7 +7,7 @@ use api::Reply;
 use bytes::Bytes;
 use functions::{
     NewCode, NewFunction,
-    definitions::{ConfigInput, FunctionName, Target},
+    definitions::{ConfigInput, FunctionName, TIMEOUT_SECS, Target},
 };
 use maud::{Markup, html};
 use serde_json::{Value, json};
@@ -51,7 +51,7 @@ fn settings(visit: &Visit, handler: &str, timeout_secs: u32, environment: &str) 
     html! {
         div.pair {
             (visit.input(("handler", "Handler", "The file's name, a dot, and the function's."), handler, true))
-            (visit.number(("timeout", "Timeout in seconds", "A sixth of its queue's visibility timeout, or less."), timeout_secs, (1, 1800)))
+            (visit.number(("timeout", "Timeout in seconds", "A sixth of its queue's visibility timeout, or less."), timeout_secs, TIMEOUT_SECS.into_inner()))
         }
         (visit.text_area(("environment", "Environment", "One NAME=value a line."), environment, 2))
     }

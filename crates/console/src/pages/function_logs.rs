@@ -20,7 +20,7 @@ pub async fn events(visit: &Visit<'_>, target: &Target, query: Query) -> Result<
         .events(&visit.caller, &target.name.region, &target.version.config.logging.group, &query)
         .await
     {
-        Err(functions::Error::NotFound(_)) => Ok(Page { events: Vec::new(), has_more: false }),
+        Err(service::Error::NotFound(_)) => Ok(Page { events: Vec::new(), has_more: false }),
         page => Ok(page?),
     }
 }

@@ -1,6 +1,6 @@
 //! A function's role: what it may do, and giving it a queue.
 
-use access::{Errand, identities::Kind, role_name};
+use access::{Errand, identities::Kind, name_in_arn};
 use api::Reply;
 use functions::definitions::{FunctionName, Target};
 use maud::{Markup, html};
@@ -17,7 +17,7 @@ use crate::{
 
 pub fn show(visit: &Visit<'_>, target: &Target) -> Result<Reply> {
     let (api, arn, link) = (visit.api, &target.version.config.role, links::function(&target.name, "role"));
-    let (name, exists) = (role_name(arn), api.access.role(arn).is_some());
+    let (name, exists) = (name_in_arn(arn), api.access.role(arn).is_some());
     let role = exists.then(|| api.iam.identity(&visit.caller, "GetRolePolicy", Kind::Role, name)).transpose()?;
     let attached = exists.then(|| api.iam.attached(&visit.caller, Kind::Role, name)).transpose()?.unwrap_or_default();
     let queues = super::queue::in_region(visit, &target.name.region)?;
@@ -76,7 +76,7 @@ fn statements(policy: &Policy) -> Markup {
 pub async fn act(visit: &Visit<'_>, function: &FunctionName) -> Result<Option<String>> {
     let (api, caller, fields) = (visit.api, &visit.caller, &visit.fields);
     let target = api.functions.read(caller, "lambda:GetFunction", function)?;
-    let (arn, name) = (&target.version.config.role, role_name(&target.version.config.role));
+    let (arn, name) = (&target.version.config.role, name_in_arn(&target.version.config.role));
     match fields.text("action") {
         "grant" => {
             let queue = super::queue_name(&function.region, fields.text("queue"))?;

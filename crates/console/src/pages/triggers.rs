@@ -1,6 +1,6 @@
 //! A function's event source mappings.
 
-use functions::definitions::{FunctionName, MappingInput};
+use functions::definitions::{BATCH_SIZE, FunctionName, MappingInput};
 use maud::{Markup, html};
 use queue::QueueName;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ pub fn section(visit: &Visit, function: &FunctionName) -> Result<Markup> {
     let add = html! {
         div.pair {
             (visit.select(("queue", "Queue", "The function's role is given the right to consume it."), "", queues.iter().map(|queue| (queue.name().into(), queue.name().into()))))
-            (visit.number(("batch_size", "Batch size", "Over 10, a batch is gathered for up to a second."), 10, (1, 10_000)))
+            (visit.number(("batch_size", "Batch size", "Over 10, a batch is gathered for up to a second."), 10, BATCH_SIZE.into_inner()))
         }
         (visit.checkbox(("reports", "The handler returns batchItemFailures", "Then only the messages that it lists are retried."), true))
         div { button.primary { "Add trigger" } }

@@ -79,8 +79,8 @@ impl Visit<'_> {
             main #main {
                 @if let Some(refusal) = &self.refusal {
                     p.notice.bad role="alert" {
-                        (refusal)
-                        @if refusal.contains("root key") { " " a href=(links::page("sign-in")) { "Sign in" } }
+                        (refusal.message)
+                        @if refusal.status == StatusCode::FORBIDDEN && !self.is_signed_in { " " a href=(links::page("sign-in")) { "Sign in" } }
                     }
                 }
                 @if let Some((_, notice)) = notice { p.notice.good role="status" { (notice) } }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use queue::{Account, Attribute, Draft, RawAttribute, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -36,11 +35,7 @@ pub struct Typed {
 
 impl Typed {
     pub fn named(Attribute { name, data_type, value }: Attribute) -> (String, Self) {
-        let value = match value {
-            queue::Value::Text(text) => text,
-            queue::Value::Binary(bytes) => STANDARD.encode(bytes),
-        };
-        (name, Self { r#type: data_type, value })
+        (name, Self { r#type: data_type, value: value.into_text() })
     }
 
     fn is(&self, base: &str) -> bool {
@@ -100,16 +95,10 @@ impl Parcel {
     }
 
     pub fn for_queue(&self, to: &Subscription, account: &Account) -> Draft {
-        let attribute = |(name, typed): (&String, &Typed)| match typed.is("Binary") {
-            true => RawAttribute {
-                string: None,
-                binary: STANDARD.decode(&typed.value).ok(),
-                ..RawAttribute::text(name, &typed.r#type, "")
-            },
-            false => RawAttribute::text(name, &typed.r#type, &typed.value),
-        };
+        let attributes =
+            self.attributes.iter().filter_map(|(name, it)| RawAttribute::decoded(name, &it.r#type, &it.value));
         let draft = match to.is_raw() {
-            true => Draft { attributes: self.attributes.iter().map(attribute).collect(), ..Draft::text(&self.message) },
+            true => Draft { attributes: attributes.collect(), ..Draft::text(&self.message) },
             false => json_draft(&self.envelope(to, account).to_string()),
         };
         Draft { group: self.group.clone(), ..draft }

@@ -4,10 +4,10 @@ use std::sync::{Arc, Weak};
 
 use access::Caller;
 use queue::Draft;
-use service::Name;
+use service::{Error, Name, Result};
 use store::StoreError;
 
-use crate::{Error, Functions, Result, definitions::Destination};
+use crate::{Functions, definitions::Destination};
 
 /// Topics deliver to functions, and so are a crate above this one.
 #[async_trait::async_trait]

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use access::Caller;
 use bytes::Bytes;
+use service::{Error, Result, Tags, tagged};
 
 use crate::{
-    Error, Functions, Result,
-    definitions::{Code, Config, ConfigInput, Function, FunctionName, Tags, Target, Version, tagged},
+    Functions,
+    definitions::{Code, Config, ConfigInput, Function, FunctionName, Target, Version},
 };
 
 const CONFIGURE: &str = "lambda:UpdateFunctionConfiguration";

@@ -6,10 +6,11 @@ use access::Caller;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde_json::{Map, Value, value::RawValue};
+use service::{Error, Result};
 use uuid::Uuid;
 
 use crate::{
-    Error, Finished, Functions, Result,
+    Finished, Functions,
     definitions::{FunctionName, LATEST, Target},
     lineage,
     process::Job,

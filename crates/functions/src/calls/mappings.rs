@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use access::Caller;
 use queue::QueueName;
+use service::{Error, Result, Tags, tagged};
 
 use crate::{
-    Error, Functions, Result,
-    definitions::{FunctionName, Mapping, MappingInput, Tags, Target, tagged},
+    Functions,
+    definitions::{FunctionName, Mapping, MappingInput, Target},
 };
 
 impl Functions {

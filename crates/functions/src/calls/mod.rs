@@ -11,9 +11,10 @@ mod versions;
 use std::sync::Arc;
 
 use access::Caller;
+use service::{Error, Result};
 
 use crate::{
-    Error, Functions, Result,
+    Functions,
     definitions::{Function, FunctionName, Target},
 };
 pub use deliver::Topics;

@@ -4,10 +4,11 @@ use access::{Ask, Caller, Denied, Errand};
 use broker::Broker;
 use policy::Key;
 use queue::QueueName;
+use service::{Error, Result};
 
 use super::settings::policy_key;
 use crate::{
-    Error, Functions, Result,
+    Functions,
     definitions::{Config, FunctionName, Mapping, Target},
     process::Host,
 };

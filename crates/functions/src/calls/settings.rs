@@ -2,10 +2,11 @@
 
 use access::Caller;
 use serde_json::Value;
+use service::{Error, Result, Tags};
 
 use crate::{
-    Error, Functions, Result,
-    definitions::{Function, FunctionName, InvokeConfig, InvokeConfigInput, LATEST, PermissionInput, Policy, Tags},
+    Functions,
+    definitions::{Function, FunctionName, InvokeConfig, InvokeConfigInput, LATEST, PermissionInput, Policy},
 };
 
 /// What has tags.

@@ -1,9 +1,10 @@
 //! Published versions and aliases.
 
 use access::Caller;
+use service::{Error, Result};
 
 use crate::{
-    Error, Functions, Result,
+    Functions,
     definitions::{Alias, AliasInput, FunctionName, Target},
 };
 

@@ -7,9 +7,10 @@ use broker::Received;
 use queue::{Account, Value, attributes_digest};
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::json;
+use service::Filter;
 use uuid::Uuid;
 
-use crate::definitions::{Filter, Mapping};
+use crate::definitions::Mapping;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -8,13 +8,14 @@ use std::{sync::Arc, time::Duration};
 use access::Caller;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use service::Filter;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{RETRY_AFTER, batch::Batch, verdict::Verdict};
 use crate::{
     Functions,
-    definitions::{Filter, Mapping, Target},
+    definitions::{Mapping, Target},
     process::Slots,
 };
 

@@ -8,10 +8,11 @@ use queue::{
     history::{Ending, Failure, FailureKind, Invocation, Role},
     limits::VisibilityTimeout,
 };
+use service::Error;
 use uuid::Uuid;
 
 use super::{blame::Blame, insist, poller::Plan, verdict::Verdict};
-use crate::{Error, Finished, Functions};
+use crate::{Finished, Functions};
 
 /// Keeps a long back-off clear of the 12 hours that a message can stay hidden.
 const BACKOFF_MARGIN: Duration = Duration::from_secs(30);

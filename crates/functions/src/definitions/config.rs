@@ -1,16 +1,17 @@
 //! The settings that a published version freezes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
 use queue::Account;
 use serde::{Deserialize, Serialize};
-
-use super::{
-    Destination, FunctionName, Runtime, Unknown,
-    checks::{at_most, is_word, one_of, within},
+use service::{
+    Error, Result,
+    checks::{Unknown, at_most, is_word, one_of, within},
 };
-use crate::{Error, Result};
 
+use super::{Destination, FunctionName, Runtime};
+
+pub const TIMEOUT_SECS: RangeInclusive<u32> = 1..=1800;
 const MAX_ENVIRONMENT_BYTES: usize = 4096;
 
 const RESERVED_VARIABLES: [&str; 18] = [
@@ -165,7 +166,7 @@ impl Config {
         set(&mut next.handler, input.handler, handler)?;
         set(&mut next.role, input.role, role)?;
         set(&mut next.description, input.description, |text| at_most("description", text, 256))?;
-        set(&mut next.timeout_secs, input.timeout, |secs| within("timeout", secs, 1..=1800))?;
+        set(&mut next.timeout_secs, input.timeout, |secs| within("timeout", secs, TIMEOUT_SECS))?;
         set(&mut next.memory_mb, input.memory_size, |mb| within("memorySize", mb, 128..=32_768))?;
         set(&mut next.environment, input.environment, |given| environment(given.variables.unwrap_or_default()))?;
         set(&mut next.dead_letters, input.dead_letter_config, |given| {
@@ -190,11 +191,14 @@ impl Config {
     }
 }
 
+pub fn usual_log_group(function: &str) -> String {
+    format!("/aws/lambda/{function}")
+}
+
 impl Logging {
     fn new(given: LoggingConfig, function: &FunctionName) -> Result<Self> {
         let format = one_of("loggingConfig.logFormat", given.log_format.unwrap_or("Text".into()), &["JSON", "Text"])?;
-        let (json, group) =
-            (format == "JSON", given.log_group.unwrap_or_else(|| format!("/aws/lambda/{}", function.name)));
+        let (json, group) = (format == "JSON", given.log_group.unwrap_or_else(|| usual_log_group(&function.name)));
         if !is_word(&group, "._-/#", 512) {
             return Err(Error::constraint(
                 "loggingConfig.logGroup",

@@ -2,10 +2,9 @@
 
 use queue::{Account, QueueName};
 use serde::{Deserialize, Serialize};
-use service::Name;
+use service::{Error, Name, Result};
 
 use super::FunctionName;
-use crate::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Destination {

@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use queue::{Account, QueueName, Timestamp};
 use serde::{Deserialize, Serialize};
+use service::{
+    Error, Result, Tags,
+    checks::{Unknown, at_most, is_word, within},
+};
 use uuid::Uuid;
 
-use super::{
-    Config, FunctionName, InvokeConfig, LATEST, Policy, Tags, Unknown,
-    checks::{at_most, is_word, within},
-};
-use crate::{Error, Result};
+use super::{Config, FunctionName, InvokeConfig, LATEST, Policy};
 
 /// All of a function is one record in the catalogue.
 const MAX_VERSIONS: usize = 1000;

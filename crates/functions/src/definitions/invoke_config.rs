@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use queue::{Account, Timestamp};
 use serde::{Deserialize, Serialize};
+use service::{Error, Result, checks::within};
 
-use super::{Destination, FunctionName, checks::within};
-use crate::{Error, Result};
+use super::{Destination, FunctionName};
 
 const MAX_RETRIES: u32 = 2;
 const MAX_AGE_SECS: u32 = 6 * 60 * 60;

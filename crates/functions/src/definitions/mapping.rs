@@ -1,18 +1,19 @@
 //! An event source mapping: which queue feeds which function, and how.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use queue::{Account, QueueName, Settings, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use service::{
+    Error, Filter, Result, Tags,
+    checks::{Unknown, at_most, one_of, within},
+};
 use uuid::Uuid;
 
-use super::{
-    Config, Filter, FunctionName, Tags, Unknown,
-    checks::{at_most, one_of, within},
-};
-use crate::{Error, Result};
+use super::{Config, FunctionName};
 
+pub const BATCH_SIZE: RangeInclusive<u32> = 1..=10_000;
 /// The most that one receive gives, and so the largest batch that needs no window.
 const ONE_RECEIVE: u32 = 10;
 const MAX_FILTERS: usize = 5;
@@ -138,7 +139,7 @@ impl Mapping {
         }
         (self.enabled, self.modified_at) = (input.enabled.unwrap_or(self.enabled), now);
         if let Some(size) = input.batch_size {
-            self.batch_size = within("batchSize", size, 1..=10_000)?;
+            self.batch_size = within("batchSize", size, BATCH_SIZE)?;
         }
         if let Some(secs) = input.maximum_batching_window_in_seconds {
             self.window_secs = within("maximumBatchingWindowInSeconds", secs, 0..=300)?;

@@ -10,14 +10,11 @@ mod name;
 mod permissions;
 mod runtime;
 
-use service::checks;
-pub use service::{Filter, Tags, checks::Unknown, tagged};
-
-pub use config::{Config, ConfigInput, Logging};
+pub use config::{Config, ConfigInput, Logging, TIMEOUT_SECS, usual_log_group};
 pub use destination::Destination;
 pub use function::{Alias, AliasInput, Code, Function, Target, Version};
 pub use invoke_config::{InvokeConfig, InvokeConfigInput};
-pub use mapping::{Mapping, MappingInput};
+pub use mapping::{BATCH_SIZE, Mapping, MappingInput};
 pub use name::{FunctionName, LATEST};
 pub use permissions::{PermissionInput, Policy};
 pub use runtime::{Language, Runtime};

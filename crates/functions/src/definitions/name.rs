@@ -2,9 +2,7 @@ use std::fmt;
 
 use queue::Account;
 use serde::{Deserialize, Serialize};
-
-use super::checks::is_word;
-use crate::{Error, Result};
+use service::{Error, Result, checks::is_word};
 
 pub const LATEST: &str = "$LATEST";
 

@@ -3,10 +3,13 @@
 use queue::Account;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use service::{
+    Error, Result,
+    checks::{Unknown, is_word},
+};
 use uuid::Uuid;
 
-use super::{FunctionName, Unknown, checks::is_word};
-use crate::{Error, Result};
+use super::FunctionName;
 
 const MAX_BYTES: usize = 20_480;
 

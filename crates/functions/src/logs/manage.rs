@@ -5,13 +5,12 @@ use std::time::Duration;
 use access::Caller;
 use serde::{Deserialize, Serialize};
 use service::{
-    Name, Retag, Tags,
+    Error, Name, Result, Retag, Tags,
     checks::{room, word},
     tagged,
 };
 
 use super::{EventId, GroupKey, IDS_PER_MS, Logs, MAX_AGE};
-use crate::{Error, Result};
 
 const MAX_GROUPS: usize = 10_000;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);

@@ -1,6 +1,6 @@
 //! CloudWatch Logs' filter patterns for plain text: `ERROR "two words" -noise ?either ?other`.
 
-use crate::{Error, Result};
+use service::{Error, Result};
 
 const MAX_BYTES: usize = 1024;
 

@@ -6,10 +6,9 @@ use std::{
 };
 
 use access::Caller;
-use service::Name;
+use service::{Name, Result};
 
 use super::{Event, EventId, IDS_PER_MS, Logs, Pattern, Settings, group};
-use crate::Result;
 
 const PAGE_EVENTS: usize = 10_000;
 const PAGE_BYTES: usize = 1 << 20;

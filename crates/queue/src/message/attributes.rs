@@ -1,5 +1,6 @@
 //! Message attributes: their rules, their digest, and which of them a receive asked for.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, text};
@@ -31,9 +32,28 @@ pub enum Value {
     Binary(Vec<u8>),
 }
 
+impl Value {
+    /// In base64, if it is binary.
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Binary(bytes) => STANDARD.encode(bytes),
+        }
+    }
+}
+
 impl RawAttribute {
     pub fn text(name: &str, data_type: &str, value: impl Into<String>) -> Self {
         Self { name: name.into(), data_type: data_type.into(), string: Some(value.into().into_bytes()), binary: None }
+    }
+
+    /// Reads what [`Value::into_text`] writes. `None` is for a binary value that is not base64.
+    pub fn decoded(name: &str, data_type: &str, value: &str) -> Option<Self> {
+        if !data_type.starts_with("Binary") {
+            return Some(Self::text(name, data_type, value));
+        }
+        let binary = Some(STANDARD.decode(value).ok()?);
+        Some(Self { name: name.into(), data_type: data_type.into(), string: None, binary })
     }
 
     pub fn size(&self) -> usize {

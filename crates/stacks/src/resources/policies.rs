@@ -93,7 +93,7 @@ pub fn add_inline(site: &Site, it: &Properties, role: &str, name: &str, written:
 
 pub fn attach(site: &Site, it: &Properties, role: &str, arn: String) -> template::Result<()> {
     if arn.contains(":iam::aws:policy/") && of_aws(&arn).is_none() {
-        it.note(it.remark(format!("The policy {} is left out.", access::role_name(&arn))));
+        it.note(it.remark(format!("The policy {} is left out.", access::name_in_arn(&arn))));
         return Ok(());
     }
     site.add(it, Attachment { role: role.into(), arn })
@@ -199,11 +199,11 @@ impl Part for ManagedPolicy {
 #[async_trait]
 impl Part for Attachment {
     fn claim(&self) -> Claim {
-        Claim::new("", format!("attachment of {} to role {}", access::role_name(&self.arn), self.role))
+        Claim::new("", format!("attachment of {} to role {}", access::name_in_arn(&self.arn), self.role))
     }
 
     fn hosts(&self) -> Vec<Claim> {
-        vec![roles::claim(&self.role), Claim::new("", format!("managed policy {}", access::role_name(&self.arn)))]
+        vec![roles::claim(&self.role), Claim::new("", format!("managed policy {}", access::name_in_arn(&self.arn)))]
     }
 
     async fn exists(&self, work: &Work<'_>) -> Result<bool> {
