@@ -1,6 +1,7 @@
 """What a function can reach. Whatever it is refused here, the test has made: a server, a file or a socket."""
 
 import contextlib
+import itertools
 import json
 import os
 import socket
@@ -185,8 +186,9 @@ def test_a_function_signals_its_own_children_but_not_the_server(host):
     assert host.allowed(f"os.kill({host.pid}, 15)") == []
 
 
-@pytest.mark.skipif(LANDLOCK < 9, reason="this takes Linux 7.1")
-def test_a_function_dials_unix_sockets_only_where_it_may_write(host):
+def test_a_function_dials_only_the_unix_sockets_that_the_manual_gives_for_this_kernel(host):
+    """Its own always. Others' with a path before Linux 7.1, and abstract ones before 6.12."""
+    are_open = [True, LANDLOCK < 9, LANDLOCK < 6]
     addresses = [f"{host.writable}/socket", f"{host.private}/socket", f"\0{host.private}"]
     statements = [f"socket.socket(socket.AF_UNIX).connect({address!r})" for address in addresses]
     with contextlib.ExitStack() as stack:
@@ -194,7 +196,7 @@ def test_a_function_dials_unix_sockets_only_where_it_may_write(host):
             listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(address)
             listener.listen()
-        assert host.allowed(*statements) == statements[:1]
+        assert host.allowed(*statements) == list(itertools.compress(statements, are_open))
 
 
 def test_a_function_has_the_standard_library_programs_and_the_network(host):
