@@ -2,6 +2,7 @@ import os
 import sys
 import tempfile
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ from harness.nodes import ThreeNodes
 for variable in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[variable]
 os.environ.update(clean_environment())
+pytest.register_assert_rewrite(*(f"{path.parent.name}.helpers" for path in Path(__file__).parent.glob("*/helpers.py")))
 
 
 def pytest_addoption(parser):

@@ -1,8 +1,5 @@
 import pytest
-
-pytest.register_assert_rewrite("access.helpers", "console.helpers")
-
-from access.helpers import Account  # noqa: E402
+from access.helpers import Account
 
 
 @pytest.fixture

@@ -1,8 +1,5 @@
 import pytest
-
-pytest.register_assert_rewrite("commands.helpers")
-
-from commands.helpers import Yukue  # noqa: E402
+from commands.helpers import Yukue
 
 
 @pytest.fixture

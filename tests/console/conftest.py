@@ -1,13 +1,10 @@
 import shutil
 
 import pytest
+from console.helpers import PATIENCE_MS, Visitor, Watch, sign_in_link
 from playwright.sync_api import expect, sync_playwright
 
-pytest.register_assert_rewrite("access.helpers", "console.helpers")
-
-from console.helpers import PATIENCE_MS, Visitor, Watch, sign_in_link  # noqa: E402
-
-from harness.functions import Cloud  # noqa: E402
+from harness.functions import Cloud
 
 CHROMIUM_FLAGS = [
     "--disable-gpu",

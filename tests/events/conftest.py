@@ -1,11 +1,8 @@
 import pytest
+from events.helpers import Events
 
-pytest.register_assert_rewrite("events.helpers")
-
-from events.helpers import Events  # noqa: E402
-
-from harness.functions import Cloud  # noqa: E402
-from harness.webhook import Webhook  # noqa: E402
+from harness.functions import Cloud
+from harness.webhook import Webhook
 
 
 @pytest.fixture

@@ -1,8 +1,5 @@
 import pytest
-
-pytest.register_assert_rewrite("monitor.helpers")
-
-from monitor.helpers import PROTOCOLS, client  # noqa: E402
+from monitor.helpers import PROTOCOLS, client
 
 
 @pytest.fixture

@@ -1,8 +1,5 @@
 import pytest
-
-pytest.register_assert_rewrite("payloads.helpers")
-
-from payloads.helpers import Bucket  # noqa: E402
+from payloads.helpers import Bucket
 
 
 @pytest.fixture(scope="session")

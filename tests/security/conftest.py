@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("security.helpers")
-
 
 @pytest.fixture(scope="module")
 def outside():

@@ -2,12 +2,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqs.helpers import Queue, redrive_policy
 
-pytest.register_assert_rewrite("sqs.helpers")
-
-from sqs.helpers import Queue, redrive_policy  # noqa: E402
-
-from harness.query_protocol import query_session  # noqa: E402
+from harness.query_protocol import query_session
 
 
 @pytest.fixture(params=["json", "query"])

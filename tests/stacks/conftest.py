@@ -1,8 +1,5 @@
 import pytest
-
-pytest.register_assert_rewrite("access.helpers", "commands.helpers", "stacks.helpers")
-
-from stacks.helpers import Stack  # noqa: E402
+from stacks.helpers import Stack
 
 
 def pytest_collection_modifyitems(items):

@@ -1,9 +1,6 @@
 import pytest
-
-pytest.register_assert_rewrite("commands.helpers", "templates.helpers")
-
-from commands.helpers import Yukue  # noqa: E402
-from templates.helpers import Stack  # noqa: E402
+from commands.helpers import Yukue
+from templates.helpers import Stack
 
 
 @pytest.fixture
