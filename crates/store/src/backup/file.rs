@@ -1,9 +1,11 @@
-//! A backup's file: a line that says what it is, and then frames. Each is a length, postcard and a CRC-32. The first has
-//! the format and the number of shards, and the last the number of items.
+//! A backup's file: a line that says what it is, and then frames. Each is a length, postcard and the CRC-32 of all
+//! contents so far, so that a frame is right only in its own place. The first has the format and the number of shards,
+//! and the last the number of items.
 
 use std::io::{ErrorKind, Read};
 
 use bytes::Bytes;
+use crc32fast::Hasher;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Item;
@@ -18,11 +20,12 @@ const MAX_SHARDS: ShardId = 4096;
 pub struct Writer {
     bytes: Vec<u8>,
     items: u64,
+    so_far: Hasher,
 }
 
 impl Writer {
     pub fn new(shards: ShardId) -> Self {
-        let mut writer = Self { bytes: MAGIC.into(), items: 0 };
+        let mut writer = Self { bytes: MAGIC.into(), items: 0, so_far: Hasher::new() };
         writer.frame(&(FORMAT, shards));
         writer
     }
@@ -36,7 +39,7 @@ impl Writer {
         let content = postcard::to_stdvec(value).expect("an item is plain data");
         self.bytes.extend((content.len() as u32).to_le_bytes());
         self.bytes.extend_from_slice(&content);
-        self.bytes.extend(crc32fast::hash(&content).to_le_bytes());
+        self.bytes.extend(checksum(&mut self.so_far, &content));
     }
 
     /// What has been added, once that is so much.
@@ -53,6 +56,7 @@ impl Writer {
 /// Ends with an error unless the file is whole.
 pub struct Reader<R> {
     source: R,
+    so_far: Hasher,
     pub shards: ShardId,
     items: u64,
     is_over: bool,
@@ -63,12 +67,13 @@ impl<R: Read> Reader<R> {
         if exactly(&mut source).ok().as_ref() != Some(MAGIC) {
             return Err(StoreError::Failed("it is not a backup made by `yukue backup`".into()));
         }
-        let (format, shards) = frame(&mut source)?;
+        let mut so_far = Hasher::new();
+        let (format, shards) = frame(&mut source, &mut so_far)?;
         check_format(format, "it").map_err(StoreError::Failed)?;
         if !(1..=MAX_SHARDS).contains(&shards) {
             return Err(damaged("names a wrong number of shards"));
         }
-        Ok(Self { source, shards, items: 0, is_over: false })
+        Ok(Self { source, so_far, shards, items: 0, is_over: false })
     }
 
     /// Reads all of it.
@@ -77,7 +82,7 @@ impl<R: Read> Reader<R> {
     }
 
     fn item(&mut self) -> Result<Option<Item>> {
-        match frame(&mut self.source)? {
+        match frame(&mut self.source, &mut self.so_far)? {
             Item::End(items) if items != self.items => Err(damaged("lacks some of its items")),
             Item::End(_) if self.source.read(&mut [0])? > 0 => Err(damaged("goes on after its end")),
             Item::End(_) => Ok(None),
@@ -102,13 +107,18 @@ impl<R: Read> Iterator for Reader<R> {
     }
 }
 
-fn frame<T: DeserializeOwned>(source: &mut impl Read) -> Result<T> {
+fn frame<T: DeserializeOwned>(source: &mut impl Read, so_far: &mut Hasher) -> Result<T> {
     let (length, mut content) = (u32::from_le_bytes(exactly(source)?), Vec::new());
     source.take(length.min(MAX_FRAME_BYTES).into()).read_to_end(&mut content)?;
-    if u32::from_le_bytes(exactly(source)?) != crc32fast::hash(&content) {
+    if exactly(source)? != checksum(so_far, &content) {
         return Err(damaged("fails its checksum"));
     }
     postcard::from_bytes(&content).map_err(|error| damaged(format!("can't be read: {error}")))
+}
+
+fn checksum(so_far: &mut Hasher, content: &[u8]) -> [u8; 4] {
+    so_far.update(content);
+    so_far.clone().finalize().to_le_bytes()
 }
 
 fn exactly<const N: usize>(source: &mut impl Read) -> Result<[u8; N]> {
@@ -126,6 +136,28 @@ fn damaged(how: impl std::fmt::Display) -> StoreError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A backup of two items, cut after each frame.
+    fn frames(value: &'static str) -> [Bytes; 4] {
+        let mut writer = Writer::new(2);
+        let header = writer.take(0).unwrap();
+        let [a, b] = ["a", "b"].map(|key| {
+            writer.add(&Item::Definition(key.into(), value.into()));
+            writer.take(0).unwrap()
+        });
+        [header, a, b, writer.finish()]
+    }
+
+    #[test]
+    fn a_whole_frame_in_the_wrong_place_is_damage() {
+        let ([header, a, b, end], [_, _, of_another, _]) = (frames("1"), frames("2"));
+        let is_whole = |frames: [&[u8]; 4]| Reader::new(&*frames.concat()).and_then(Reader::verify).is_ok();
+        assert!(is_whole([&header, &a, &b, &end]));
+        assert!(!is_whole([&header, &b, &a, &end]));
+        assert!(!is_whole([&header, &a, &a, &end]));
+        assert!(!is_whole([&header, &a, &of_another, &end]));
+        assert!(!is_whole([&[MAGIC, &*end].concat(), &a, &b, &end]));
+    }
 
     #[test]
     fn fuzzed_no_changed_file_passes_for_whole() {
