@@ -98,9 +98,9 @@ def test_a_damaged_backup_is_refused_before_anything_is_written(backup, server_o
 def test_a_restore_never_touches_a_store_that_was_used(backup, server_on, databases):
     used = server_on(databases).start()
     url = used.client("sqs").create_queue(QueueName="precious")["QueueUrl"]
-    assert ("has used this store" if databases else "is using") in complaint(used.restore(backup[1]))
+    assert ("this store is not new" if databases else "is using") in complaint(used.restore(backup[1]))
     used.stop()
-    assert "has used this store" in complaint(used.restore(backup[1]))
+    assert "this store is not new" in complaint(used.restore(backup[1]))
     assert used.start().client("sqs").list_queues()["QueueUrls"] == [url]
 
 

@@ -95,12 +95,6 @@ pub struct Batch {
     pub packs: Vec<(PackId, Option<Bytes>)>,
 }
 
-impl Batch {
-    pub fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.cleared.is_empty() && self.packs.is_empty()
-    }
-}
-
 #[async_trait]
 pub trait Catalogue: Send + Sync {
     /// Every definition whose name starts with `prefix`, by name.

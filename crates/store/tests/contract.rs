@@ -216,7 +216,7 @@ async fn a_backup_restores_whole_without_what_came_after(open: Open<'_>) {
     );
     assert_eq!(copy.blobs().get_whole("empty").await.unwrap(), some(""));
     assert!(copy.blobs().get_whole("large").await.unwrap() == Some(large()));
-    assert!(restore().await.is_err_and(|error| error.to_string().contains("has used this store")));
+    assert!(restore().await.is_err_and(|error| error.to_string().contains("this store is not new")));
 
     let half = Faulty::new(store.shard_count());
     assert!(backup::restore(backup::Reader::new(&file[..file.len() / 2]).unwrap(), &half).await.is_err());

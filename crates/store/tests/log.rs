@@ -7,17 +7,27 @@ use yukue_store::{Batch, Embedded, Key, Store, StoreError, faulty::Faulty};
 
 const BLOCK: usize = 4096;
 
-/// Commits records 0, 1 and 2 one by one, changes the log that a crash would leave, and returns the keys that are then there.
-async fn after_changing_the_log(change: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<Key>, StoreError> {
+/// Records 0, 1 and 2, committed one by one.
+async fn three_commits() -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();
     let lease = Embedded::open(directory.path()).unwrap().acquire(0).await.unwrap();
     for key in 0..3 {
         lease.commit(Batch { records: vec![(key, Some("value".into()))], ..Batch::default() }).await.unwrap();
     }
-    let mut log = fs::read(directory.path().join("shard-0a.log")).unwrap();
-    drop(lease);
-    change(&mut log);
-    fs::write(directory.path().join("shard-0a.log"), log).unwrap();
+    directory
+}
+
+fn change_file(directory: &Path, name: &str, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(directory.join(name)).unwrap();
+    change(&mut bytes);
+    fs::write(directory.join(name), bytes).unwrap();
+}
+
+/// The keys that are left of three commits, after a power cut that no write of the mark has outlasted.
+async fn after_changing_the_log(change: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<Key>, StoreError> {
+    let directory = three_commits().await;
+    change_file(directory.path(), "shard-0.mark", Vec::clear);
+    change_file(directory.path(), "shard-0a.log", change);
     keys_in(directory.path()).await
 }
 
@@ -42,7 +52,7 @@ async fn a_flipped_bit_in_an_earlier_commit_is_reported_and_not_passed_over() {
 }
 
 #[tokio::test]
-async fn after_a_stop_in_good_order_no_flipped_bit_loses_a_commit_and_one_in_a_pack_blocks_nothing() {
+async fn after_a_stop_or_a_kill_no_flipped_bit_loses_a_commit_and_one_in_a_pack_blocks_nothing() {
     let directory = tempfile::tempdir().unwrap();
     let (path, lease) =
         (directory.path().join("shard-0a.log"), Embedded::open(directory.path()).unwrap().acquire(0).await);
@@ -58,6 +68,55 @@ async fn after_a_stop_in_good_order_no_flipped_bit_loses_a_commit_and_one_in_a_p
             Err(error) => assert!(matches!(error, StoreError::Damaged(_)) && at < content + 1, "byte {at}: {error}"),
         }
     }
+}
+
+#[tokio::test]
+async fn a_log_that_has_lost_its_end_is_not_taken_for_a_shorter_one() {
+    let changes: [fn(&mut Vec<u8>); 5] = [
+        Vec::clear,
+        |log| log.truncate(2 * BLOCK),
+        |log| log.fill(0),
+        |log| log[2 * BLOCK] ^= 1,
+        |log| log[2 * BLOCK + 36] ^= 1,
+    ];
+    for (number, change) in changes.into_iter().enumerate() {
+        let directory = three_commits().await;
+        change_file(directory.path(), "shard-0a.log", change);
+        for _start in 0..2 {
+            let outcome = keys_in(directory.path()).await;
+            assert!(matches!(outcome, Err(StoreError::Damaged(_))), "change {number}: {outcome:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_log_that_is_emptied_after_a_checkpoint_is_missed_too() {
+    let directory = crashed_in_a_checkpoint().await;
+    assert_eq!(keys_in(directory.path()).await, Ok(vec![0, 1, 2]));
+    change_file(directory.path(), "shard-0b.log", Vec::clear);
+    assert!(matches!(keys_in(directory.path()).await, Err(StoreError::Damaged(_))));
+    fs::remove_file(directory.path().join("shard-0.mark")).unwrap();
+    assert_eq!(keys_in(directory.path()).await, Ok(vec![0, 1]));
+}
+
+#[tokio::test]
+async fn a_damaged_mark_loses_nothing_and_is_set_again() {
+    let directory = three_commits().await;
+    let whole = fs::read(directory.path().join("shard-0.mark")).unwrap();
+    for at in 0..whole.len() {
+        change_file(directory.path(), "shard-0.mark", |mark| mark[at] ^= 1);
+        assert_eq!(keys_in(directory.path()).await, Ok(vec![0, 1, 2]));
+        assert_eq!(fs::read(directory.path().join("shard-0.mark")).unwrap(), whole);
+    }
+}
+
+#[tokio::test]
+async fn a_missing_shard_is_not_made_anew_even_if_the_stamp_is_gone_too() {
+    let directory = three_commits().await;
+    for name in ["format.json", "shard-0.redb", "shard-0a.log", "shard-0b.log", "shard-0.mark"] {
+        fs::remove_file(directory.path().join(name)).unwrap();
+    }
+    assert!(Embedded::open(directory.path()).is_err_and(|error| error.to_string().contains("shard-0.redb")));
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub async fn restore(backup: Reader<impl Read + Send>, store: &dyn Store) -> Res
     check_not_half_restored(store).await?;
     let (catalogue, blobs) = (store.catalogue(), store.blobs());
     if store.shard_count() != backup.shards || !catalogue.list("").await?.is_empty() {
-        return Err(StoreError::Failed("a server has used this store. Restore into a new folder or database".into()));
+        return Err(StoreError::Failed("this store is not new. Restore into a new folder or database".into()));
     }
     let (mark, mut leases) = (catalogue.swap(UNFINISHED, None, Some(Bytes::new())).await?, Vec::new());
     for shard in 0..backup.shards {

@@ -15,6 +15,7 @@ use crate::{FORMAT, ShardId, StoreError, check_format, private_file};
 
 pub const STAMP: &str = "format.json";
 pub const CATALOGUE: &str = "catalogue.redb";
+/// The last file that a new store gets before its stamp.
 pub const BLOBS: &str = "blobs.redb";
 
 #[derive(Debug, thiserror::Error)]
@@ -42,8 +43,9 @@ struct Stamp {
 
 pub struct Directory {
     pub path: PathBuf,
-    /// Absent until every file of a new store exists. Once it is there, a missing file is damage.
-    stamp: Option<Stamp>,
+    is_stamped: bool,
+    /// Until every file exists. From then on a missing one is damage, even if the stamp is missing too.
+    is_new: bool,
     shards: ShardId,
     _lock: File,
 }
@@ -61,11 +63,13 @@ impl Directory {
         let format = stamp.as_ref().map_or(FORMAT, |stamp| stamp.format);
         check_format(format, format_args!("the data in {}", path.display())).map_err(OpenError::Newer)?;
         let shards = stamp.as_ref().map_or(shards_if_new, |stamp| stamp.shards);
+        let (is_stamped, is_new) = (stamp.is_some(), stamp.is_none() && !path.join(BLOBS).exists());
+        let directory = Self { path: path.into(), is_stamped, is_new, shards, _lock: lock };
         match stamp {
             Some(Stamp { shards: 0, .. }) => Err(damaged("it names no shards".into())),
             _ if path.join(&shard_files(shards)[0]).exists() => Err(damaged("it leaves out a shard".into())),
-            Some(Stamp { is_discarded: true, .. }) => Self { path: path.into(), stamp, shards, _lock: lock }.emptied(),
-            _ => Ok(Self { path: path.into(), stamp, shards, _lock: lock }),
+            Some(Stamp { is_discarded: true, .. }) => directory.emptied(),
+            _ => Ok(directory),
         }
     }
 
@@ -82,7 +86,7 @@ impl Directory {
             fs::remove_file(self.path.join(STAMP))
         };
         empty().map_err(|error| OpenError::Unwritable(self.path.clone(), error))?;
-        Ok(Self { stamp: None, ..self })
+        Ok(Self { is_stamped: false, is_new: true, ..self })
     }
 
     fn write_stamp(&self, stamp: &Stamp) -> io::Result<()> {
@@ -96,10 +100,13 @@ impl Directory {
     pub fn open(&self, name: &str, layout: Layout) -> Result<Arc<DatabaseFile>, OpenError> {
         let path = self.path.join(name);
         // A new file gets its name only once it is whole, so a first start that is cut short leaves nothing in the way.
-        if self.stamp.is_none() && !path.exists() {
+        if self.is_new && !path.exists() {
             let (unwritable, draft) =
                 (|error| OpenError::Unwritable(self.path.clone(), error), path.with_extension("new"));
             touch(&draft).and_then(|file| file.set_len(0)).map_err(unwritable)?;
+            if name == BLOBS {
+                File::open(&self.path).and_then(|names| names.sync_all()).map_err(unwritable)?;
+            }
             let file = DatabaseFile::create(&draft, &path, layout);
             return file.map_err(|error| OpenError::Unreadable(path, error));
         }
@@ -109,16 +116,21 @@ impl Directory {
     /// The path of a file that a new store starts empty.
     pub fn plain_file(&self, name: &str) -> Result<PathBuf, OpenError> {
         let path = self.path.join(name);
-        match self.stamp {
-            Some(_) => path.metadata().map(drop).map_err(|error| OpenError::Unreadable(path.clone(), error.into())),
-            None => touch(&path).map(drop).map_err(|error| OpenError::Unwritable(self.path.clone(), error)),
+        match self.is_new {
+            false => path.metadata().map(drop).map_err(|error| OpenError::Unreadable(path.clone(), error.into())),
+            true => self.optional_file(name).map(drop),
         }?;
         Ok(path)
     }
 
+    /// A file that starts empty whenever it is missing.
+    pub fn optional_file(&self, name: &str) -> Result<File, OpenError> {
+        touch(&self.path.join(name)).map_err(|error| OpenError::Unwritable(self.path.clone(), error))
+    }
+
     /// Declares a new store complete, and makes the directory itself outlast a power cut.
     pub fn stamp(&self) -> Result<(), OpenError> {
-        if self.stamp.is_some() {
+        if self.is_stamped {
             return Ok(());
         }
         let write = || {
@@ -135,9 +147,9 @@ impl Directory {
     }
 }
 
-/// Its database and its two logs.
-pub fn shard_files(shard: ShardId) -> [String; 3] {
-    [".redb", "a.log", "b.log"].map(|ending| format!("shard-{shard}{ending}"))
+/// Its database, its two logs and their mark.
+pub fn shard_files(shard: ShardId) -> [String; 4] {
+    [".redb", "a.log", "b.log", ".mark"].map(|ending| format!("shard-{shard}{ending}"))
 }
 
 fn file_names(shards: ShardId) -> impl Iterator<Item = String> {
@@ -157,5 +169,5 @@ pub fn lock_directory(path: &Path) -> Result<File, OpenError> {
 }
 
 fn touch(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }

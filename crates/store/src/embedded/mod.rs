@@ -1,5 +1,5 @@
-//! The store in a local directory: a redb file and two logs for each shard, since redb has one writer a file, one for the
-//! catalogue and one for blobs.
+//! The store in a local directory: a redb file, two logs and a mark for each shard, since redb has one writer a file, one
+//! for the catalogue and one for blobs.
 
 mod blobs;
 mod catalogue;
@@ -70,9 +70,10 @@ impl Embedded {
     fn in_directory(directory: Directory) -> Result<Self, OpenError> {
         let is_full = Arc::new(AtomicBool::new(!disk::has_room(&directory.path).unwrap_or(true)));
         let shard = |n| {
-            let [database, a, b] = directory::shard_files(n);
+            let [database, a, b, mark] = directory::shard_files(n);
             let file = directory.open(&database, shard::LAYOUT)?;
-            Ok(ShardFile::new(file, [directory.plain_file(&a)?, directory.plain_file(&b)?], is_full.clone()))
+            let logs = [directory.plain_file(&a)?, directory.plain_file(&b)?];
+            Ok(ShardFile::new(file, logs, directory.optional_file(&mark)?, is_full.clone()))
         };
         let shards = (0..directory.shard_count()).map(shard).collect::<Result<_, _>>()?;
         let catalogue = CatalogueFile(directory.open(directory::CATALOGUE, catalogue::LAYOUT)?);

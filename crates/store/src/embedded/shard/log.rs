@@ -4,8 +4,7 @@
 //! used again it is written over from its start, under a new random salt, so neither an old frame nor a message's body
 //! can pass for a new one.
 //!
-//! Only the last frame can be torn by a crash, so a fault in any other is damage. A log that is closed in good order ends
-//! with an empty frame, and then that holds for all its commits.
+//! Only the last frame can be torn by a crash, and only if the [`Mark`] doesn't cover it. Any other fault is damage.
 
 use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
@@ -13,6 +12,7 @@ use bytes::Bytes;
 use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
+use super::mark::Mark;
 use crate::{Batch, Key, Result, StoreError, embedded::disk};
 
 const BLOCK_BYTES: usize = 4096;
@@ -52,22 +52,26 @@ pub struct Log {
     follows: u64,
     file_bytes: u64,
     buffer: Vec<u8>,
-    /// Whether its last frame is a commit.
-    is_unsealed: bool,
 }
 
 impl Log {
     /// Hands each commit under this salt to `replay`, oldest first. `before` is the log that it took over from, unless
     /// that is in the database.
-    pub fn open(path: &Path, salt: Salt, before: Option<&Self>, mut replay: impl FnMut(Batch)) -> Result<Self> {
+    pub fn open(
+        path: &Path,
+        salt: Salt,
+        mark: &Mark,
+        before: Option<&Self>,
+        mut replay: impl FnMut(Batch),
+    ) -> Result<Self> {
         let (file, bytes) = (File::options().write(true).open(path)?, std::fs::read(path)?);
         let is_whole_at = |start| Frame::at(&bytes, start, salt).is_some_and(|frame| frame.is_whole());
         let has_frame_from = |first| (first..bytes.len()).step_by(BLOCK_BYTES).any(is_whole_at);
-        let (mut last, mut end, mut follows, mut is_unsealed) = (0, 0, 0, false);
+        let (synced, mut last, mut end, mut follows) = (mark.of(salt), 0, 0, 0);
         while let Some(frame) = Frame::at(&bytes, end, salt) {
             let batch = postcard::from_bytes::<Batch>(frame.content);
             if !frame.is_whole() {
-                if !has_frame_from(frame.end) {
+                if end as u64 >= synced && !has_frame_from(frame.end) {
                     tracing::warn!(
                         "the last commit in {} is not whole, as after a crash, and is left out",
                         path.display()
@@ -82,11 +86,14 @@ impl Log {
                 return Err(damaged(path, "the commits follow one that is missing from the shard's other log"));
             }
             let batch = batch.map_err(|error| damaged(path, error))?;
-            (last, end, follows, is_unsealed) = (end, frame.end, frame.header.follows, !batch.is_empty());
+            (last, end, follows) = (end, frame.end, frame.header.follows);
             replay(batch);
         }
         if has_frame_from(end) {
             return Err(damaged(path, format!("the commit at byte {end} fails its checksum")));
+        }
+        if synced > end as u64 {
+            return Err(damaged(path, format!("the commits from byte {end} to {synced} are missing or unreadable")));
         }
         // The last frame's sync may have failed, or never run, and it is about to be relied on.
         if end > 0 {
@@ -95,7 +102,7 @@ impl Log {
         }
         disk::write_directly(&file, BLOCK_BYTES as u32);
         let (end, file_bytes) = (end as u64, bytes.len() as u64);
-        Ok(Self { file, salt, end, follows, file_bytes, buffer: Vec::new(), is_unsealed })
+        Ok(Self { file, salt, end, follows, file_bytes, buffer: Vec::new() })
     }
 
     /// Returns once the batch is synced.
@@ -114,15 +121,15 @@ impl Log {
 
         self.file.write_all_at(blocks, self.end)?;
         self.file.sync_data()?;
-        (self.end, self.file_bytes, self.is_unsealed) = (end, self.file_bytes.max(padded_end), !batch.is_empty());
+        (self.end, self.file_bytes) = (end, self.file_bytes.max(padded_end));
         if self.buffer.len() > KEPT_BUFFER_BYTES {
             self.buffer = Vec::new();
         }
         Ok(())
     }
 
-    pub fn seal(&mut self) -> io::Result<()> {
-        if self.is_unsealed { self.append(&Batch::default()) } else { Ok(()) }
+    pub fn note_end(&self, mark: &Mark) {
+        mark.set(self.salt, self.end);
     }
 
     pub fn bytes(&self) -> u64 {
@@ -137,7 +144,7 @@ impl Log {
 
     /// Starts over. All that it holds must be in a checkpoint that names the new salt.
     pub fn restart(&mut self, salt: Salt) {
-        (self.salt, self.end, self.is_unsealed) = (salt, 0, false);
+        (self.salt, self.end) = (salt, 0);
     }
 }
 

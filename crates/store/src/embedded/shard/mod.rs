@@ -5,10 +5,12 @@
 mod checkpoint;
 mod copy;
 mod log;
+mod mark;
 mod recent;
 mod tables;
 
 use std::{
+    fs::File,
     ops::Range,
     path::PathBuf,
     sync::{
@@ -27,6 +29,7 @@ use crate::{Batch, Key, Lease, PackId, Result, StoreError};
 use checkpoint::{Shared, Spare};
 pub use copy::Frozen;
 use log::Log;
+use mark::Mark;
 use recent::{Layers, Recent};
 pub use tables::LAYOUT;
 
@@ -39,6 +42,7 @@ const FULL_BYTES: u64 = 12 << 20;
 pub struct ShardFile {
     shared: Arc<Shared>,
     log_paths: [PathBuf; 2],
+    mark: Mark,
     /// Held for the whole of a commit. After one that failed they are absent, until the shard is acquired again.
     logs: Mutex<Option<(Log, Spare)>>,
     /// Not stored: the directory's lock already keeps other processes out.
@@ -48,9 +52,9 @@ pub struct ShardFile {
 }
 
 impl ShardFile {
-    pub fn new(file: Arc<DatabaseFile>, log_paths: [PathBuf; 2], is_full: Arc<AtomicBool>) -> Arc<Self> {
+    pub fn new(file: Arc<DatabaseFile>, log_paths: [PathBuf; 2], mark: File, is_full: Arc<AtomicBool>) -> Arc<Self> {
         let (logs, epoch) = Default::default();
-        Arc::new(Self { shared: Shared::new(file), log_paths, logs, epoch, is_full })
+        Arc::new(Self { shared: Shared::new(file), log_paths, mark: Mark(mark), logs, epoch, is_full })
     }
 
     pub async fn acquire(self: &Arc<Self>) -> Result<Arc<dyn Lease>> {
@@ -65,17 +69,19 @@ impl ShardFile {
         let (older, salts) = shared.file.using(tables::logs)?;
         let open = |which: u8, before: Option<&Log>| {
             let (mut recent, which) = (Recent::default(), usize::from(which % 2));
-            Log::open(&self.log_paths[which], salts[which], before, |batch| recent.add(batch)).map(|log| (log, recent))
+            let log = Log::open(&self.log_paths[which], salts[which], &self.mark, before, |batch| recent.add(batch));
+            log.map(|log| (log, recent))
         };
         let (first, earlier) = open(older, None)?;
         let (second, later) = open(older + 1, Some(&first))?;
-        *logs = Some(if second.bytes() == 0 {
+        let (active, _) = logs.insert(if second.bytes() == 0 {
             *shared.layers.lock() = Layers { frozen: Arc::default(), active: earlier };
             (first, Spare::empty(shared, second))
         } else {
             *shared.layers.lock() = Layers { frozen: earlier.into(), active: later };
             (second, Spare::emptying(shared, first)?)
         });
+        active.note_end(&self.mark);
         Ok(())
     }
 
@@ -90,6 +96,7 @@ impl ShardFile {
             spare = self.switch(&mut log, spare)?;
         }
         log.append(&batch)?;
+        log.note_end(&self.mark);
         self.shared.layers.lock().active.add(batch);
         *held = Some((log, spare));
         Ok(())
@@ -125,14 +132,6 @@ impl ShardFile {
             };
             tables::scan(&transaction, &recent, keys, limit)
         })
-    }
-}
-
-impl Drop for ShardFile {
-    fn drop(&mut self) {
-        if let Some((log, _)) = self.logs.get_mut() {
-            let _ = log.seal();
-        }
     }
 }
 
