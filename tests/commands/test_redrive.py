@@ -153,12 +153,17 @@ def test_a_replacement_that_changes_no_selected_body_moves_nothing(queue, ids, y
 
 
 @pytest.mark.parametrize(
-    "edit",
-    [["--body", ""], ["--body", "\x01"], ["--replace", "", "x"], ["--replace", "red one", ""]],
+    ("edit", "why"),
+    [
+        (["--body", ""], "MessageBody"),
+        (["--body", "\x01"], "character"),
+        (["--replace", "", "x"], "text to replace is empty"),
+        (["--replace", "red one", ""], "body empty"),
+    ],
     ids=["empty body", "forbidden character", "nothing to replace", "nothing left"],
 )
-def test_an_edit_that_makes_no_valid_body_moves_nothing(queue, ids, yukue, edit):
-    yukue.complaint("redrive", queue.dead.name, "--id", ids[0], *edit)
+def test_an_edit_that_makes_no_valid_body_moves_nothing(queue, ids, yukue, edit, why):
+    assert why in yukue.complaint("redrive", queue.dead.name, "--id", ids[0], *edit)
     assert places(yukue, queue) == ([], BODIES)
 
 

@@ -1,4 +1,4 @@
-"""One bit of a stopped server's data is flipped. It then has all, or says what it has lost, or refuses to start."""
+"""One bit of a stopped server's data is flipped. It serves nothing wrong, and loses no message without saying so."""
 
 import json
 import random
@@ -80,7 +80,10 @@ def served(server, ids):
         assert json.loads(trace)["now"]["ending"] == {"how": "damaged"}
     try:
         assert server.client("s3").get_object(Bucket="bucket", Key="key")["Body"].read() == OBJECT
-    except (ClientError, BotoCoreError):
+    except (ClientError, BotoCoreError) as error:
+        if "NoSuchKey" in str(error):
+            return "missed the object"
+        assert "cannot read an object" in server.output or re.search("damaged|store failed", str(error))
         return "refused the object"
     return "all there" if len(delivered) == len(ids) else "reported damaged messages"
 

@@ -70,8 +70,9 @@ pub struct Reader {
 impl Reader {
     pub fn stream(self, range: Range<u64>) -> impl Stream<Item = Result<Bytes, StoreError>> + Send {
         stream::try_unfold((self, range), async |(reader, Range { start, end })| {
-            let bytes =
-                if start < end { reader.read(start, (end - start).min(READ_BYTES)).await? } else { return Ok(None) };
+            let read = if start < end { reader.read(start, (end - start).min(READ_BYTES)) } else { return Ok(None) };
+            // The reply's head has gone out, so the client sees only that its connection ends.
+            let bytes = read.await.inspect_err(|error| tracing::error!("cannot read an object: {error}"))?;
             Ok(Some((bytes.clone(), (reader, start + bytes.len() as u64..end))))
         })
     }

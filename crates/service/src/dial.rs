@@ -34,8 +34,8 @@ pub async fn secure(stream: TcpStream, url: &Uri) -> io::Result<Box<dyn Stream>>
         return Ok(Box::new(stream));
     }
     let host = host_and_port(url).0.to_owned().try_into().map_err(io::Error::other)?;
-    let insecure =
-        |error| io::Error::other(format!("cannot set up TLS ({error}). For a private CA, set AWS_CA_BUNDLE"));
+    let advice = "For a private CA, set AWS_CA_BUNDLE. A self-signed certificate also needs basicConstraints=CA:FALSE";
+    let insecure = |error| io::Error::other(format!("cannot set up TLS ({error}). {advice}"));
     Ok(Box::new(tls().connect(host, stream).await.map_err(insecure)?))
 }
 

@@ -83,7 +83,9 @@ impl Edit {
             Self::Replace(old, new) if body.matches(old).count() * new.len() > MESSAGE_BYTES => {
                 Err(Refusal::TooLarge(MESSAGE_BYTES as u32))
             }
-            Self::Replace(old, new) => Ok(body.replace(old, new)),
+            Self::Replace(old, new) => Some(body.replace(old, new))
+                .filter(|edited| !edited.is_empty())
+                .ok_or_else(|| Refusal::invalid("The replacement would leave a message's body empty.")),
         }
     }
 }
