@@ -99,6 +99,50 @@ async fn a_log_that_is_emptied_after_a_checkpoint_is_missed_too() {
     assert_eq!(keys_in(directory.path()).await, Ok(vec![0, 1]));
 }
 
+/// Everywhere in the file.
+fn flip_a_bit_of(bytes: &mut [u8], text: &[u8]) {
+    let places = Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at..].starts_with(text)));
+    assert!(!places.is_empty());
+    places.into_iter().for_each(|at| bytes[at] ^= 1);
+}
+
+#[tokio::test]
+async fn a_wrong_salt_in_the_database_does_not_make_a_log_look_empty() {
+    let directory = three_commits().await;
+    let log = fs::read(directory.path().join("shard-0a.log")).unwrap();
+    change_file(directory.path(), "shard-0.mark", Vec::clear);
+    change_file(directory.path(), "shard-0.redb", |database| flip_a_bit_of(database, &log[..8]));
+    assert!(matches!(keys_in(directory.path()).await, Err(StoreError::Damaged(_))));
+}
+
+#[tokio::test]
+async fn an_old_copy_of_the_database_is_refused_once_the_logs_have_moved_on() {
+    let directory = three_commits().await;
+    let old = fs::read(directory.path().join("shard-0.redb")).unwrap();
+    let lease = Embedded::open(directory.path()).unwrap().acquire(0).await.unwrap();
+    for id in 3..7 {
+        lease.commit(pack(id, 12 << 20)).await.unwrap();
+    }
+    drop(lease);
+    fs::write(directory.path().join("shard-0.redb"), old).unwrap();
+    assert!(keys_in(directory.path()).await.is_err_and(|error| error.to_string().contains("shard-0.redb is older")));
+}
+
+#[tokio::test]
+async fn after_a_kill_damage_to_the_last_definition_or_blob_does_not_undo_it() {
+    for name in ["catalogue.redb", "blobs.redb"] {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Embedded::open(directory.path()).unwrap();
+        store.catalogue().swap("name", None, Some("the last one".into())).await.unwrap();
+        store.blobs().put_whole("name", "the last one".into()).await.unwrap();
+        let mut as_killed = fs::read(directory.path().join(name)).unwrap();
+        drop(store);
+        flip_a_bit_of(&mut as_killed, b"the last one");
+        fs::write(directory.path().join(name), as_killed).unwrap();
+        assert!(Embedded::open(directory.path()).is_err_and(|error| error.to_string().contains(name)), "{name}");
+    }
+}
+
 #[tokio::test]
 async fn a_damaged_mark_loses_nothing_and_is_set_again() {
     let directory = three_commits().await;
@@ -113,7 +157,8 @@ async fn a_damaged_mark_loses_nothing_and_is_set_again() {
 #[tokio::test]
 async fn a_missing_shard_is_not_made_anew_even_if_the_stamp_is_gone_too() {
     let directory = three_commits().await;
-    for name in ["format.json", "shard-0.redb", "shard-0a.log", "shard-0b.log", "shard-0.mark"] {
+    drop(Embedded::open(directory.path()).unwrap().acquire(1).await.unwrap());
+    for name in ["format.json", "blobs.redb", "shard-0.redb", "shard-0a.log", "shard-0b.log", "shard-0.mark"] {
         fs::remove_file(directory.path().join(name)).unwrap();
     }
     assert!(Embedded::open(directory.path()).is_err_and(|error| error.to_string().contains("shard-0.redb")));

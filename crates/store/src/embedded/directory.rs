@@ -15,7 +15,6 @@ use crate::{FORMAT, ShardId, StoreError, check_format, private_file};
 
 pub const STAMP: &str = "format.json";
 pub const CATALOGUE: &str = "catalogue.redb";
-/// The last file that a new store gets before its stamp.
 pub const BLOBS: &str = "blobs.redb";
 
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +43,7 @@ struct Stamp {
 pub struct Directory {
     pub path: PathBuf,
     is_stamped: bool,
-    /// Until every file exists. From then on a missing one is damage, even if the stamp is missing too.
+    /// It has no stamp, and no log or mark has been written. In any other store a missing file is damage.
     is_new: bool,
     shards: ShardId,
     _lock: File,
@@ -63,7 +62,9 @@ impl Directory {
         let format = stamp.as_ref().map_or(FORMAT, |stamp| stamp.format);
         check_format(format, format_args!("the data in {}", path.display())).map_err(OpenError::Newer)?;
         let shards = stamp.as_ref().map_or(shards_if_new, |stamp| stamp.shards);
-        let (is_stamped, is_new) = (stamp.is_some(), stamp.is_none() && !path.join(BLOBS).exists());
+        let mut plain_files = (0..shards).flat_map(|shard| shard_files(shard).into_iter().skip(1));
+        let is_used = plain_files.any(|name| path.join(name).metadata().is_ok_and(|file| file.len() > 0));
+        let (is_stamped, is_new) = (stamp.is_some(), stamp.is_none() && !is_used);
         let directory = Self { path: path.into(), is_stamped, is_new, shards, _lock: lock };
         match stamp {
             Some(Stamp { shards: 0, .. }) => Err(damaged("it names no shards".into())),
@@ -104,9 +105,6 @@ impl Directory {
             let (unwritable, draft) =
                 (|error| OpenError::Unwritable(self.path.clone(), error), path.with_extension("new"));
             touch(&draft).and_then(|file| file.set_len(0)).map_err(unwritable)?;
-            if name == BLOBS {
-                File::open(&self.path).and_then(|names| names.sync_all()).map_err(unwritable)?;
-            }
             let file = DatabaseFile::create(&draft, &path, layout);
             return file.map_err(|error| OpenError::Unreadable(path, error));
         }

@@ -33,7 +33,7 @@ pub struct Layout {
 }
 
 pub struct DatabaseFile {
-    path: PathBuf,
+    pub path: PathBuf,
     layout: Layout,
     database: RwLock<Option<Database>>,
     /// Since the file was last compacted. At the start it is unknown, and so taken to be much.
@@ -45,11 +45,7 @@ impl DatabaseFile {
     pub fn create(draft: &Path, path: &Path, layout: Layout) -> Result<Arc<Self>> {
         let create = || {
             let database = builder(layout).create(draft)?;
-            let mut transaction = database.begin_write()?;
-            // After a commit in two phases, redb trusts no later one that it has not seen completed.
-            transaction.set_two_phase_commit(true);
-            (layout.create_tables)(&transaction)?;
-            transaction.commit()?;
+            transact(&database, |transaction| (layout.create_tables)(transaction))?;
             std::fs::rename(draft, path)?;
             Ok(database)
         };
@@ -162,6 +158,8 @@ fn builder(layout: Layout) -> Builder {
 
 fn transact<T>(database: &Database, work: impl FnOnce(&mut WriteTransaction) -> Outcome<T>) -> Outcome<T> {
     let mut transaction = database.begin_write()?;
+    // Or else, after a crash, redb would take damage to this commit for a torn write and quietly go back to the one before.
+    transaction.set_two_phase_commit(true);
     let result = work(&mut transaction)?;
     transaction.commit()?;
     Ok(result)

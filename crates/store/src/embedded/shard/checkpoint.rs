@@ -36,8 +36,8 @@ impl Shared {
 
     fn checkpoint(&self, mut log: Log) -> Result<Log> {
         let frozen = self.layers.lock().frozen.clone();
-        let (salt, mut freed) = self.file.using(|database| tables::checkpoint(database, &frozen))?;
-        log.restart(salt);
+        let (id, mut freed) = self.file.using(|database| tables::checkpoint(database, &frozen))?;
+        log.restart(id);
         self.layers.lock().frozen = Arc::default();
         drop(frozen);
         let mut bytes = freed.bytes;

@@ -4,7 +4,7 @@
 //! used again it is written over from its start, under a new random salt, so neither an old frame nor a message's body
 //! can pass for a new one.
 //!
-//! Only the last frame can be torn by a crash, and only if the [`Mark`] doesn't cover it. Any other fault is damage.
+//! Only the last frame can be torn by a crash, and only if the shard's mark doesn't cover it. Any other fault is damage.
 
 use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
@@ -12,7 +12,7 @@ use bytes::Bytes;
 use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
-use super::mark::Mark;
+use super::mark::Reach;
 use crate::{Batch, Key, Result, StoreError, embedded::disk};
 
 const BLOCK_BYTES: usize = 4096;
@@ -22,6 +22,13 @@ const HEADER_BYTES: usize = 32;
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 pub type Salt = [u8; 8];
+
+/// A shard's logs are numbered from 0, and take its two files in turn.
+#[derive(Clone, Copy)]
+pub struct LogId {
+    pub number: u64,
+    pub salt: Salt,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -46,7 +53,7 @@ struct Frame<'a> {
 
 pub struct Log {
     file: File,
-    salt: Salt,
+    id: LogId,
     /// Where the next frame goes.
     end: u64,
     follows: u64,
@@ -55,19 +62,20 @@ pub struct Log {
 }
 
 impl Log {
-    /// Hands each commit under this salt to `replay`, oldest first. `before` is the log that it took over from, unless
+    /// Hands each commit of this log to `replay`, oldest first. `before` is the log that it took over from, unless
     /// that is in the database.
     pub fn open(
         path: &Path,
-        salt: Salt,
-        mark: &Mark,
+        id: LogId,
+        marked: Reach,
         before: Option<&Self>,
         mut replay: impl FnMut(Batch),
     ) -> Result<Self> {
         let (file, bytes) = (File::options().write(true).open(path)?, std::fs::read(path)?);
+        let (salt, synced) = (id.salt, if marked.log == id.number { marked.bytes } else { 0 });
         let is_whole_at = |start| Frame::at(&bytes, start, salt).is_some_and(|frame| frame.is_whole());
         let has_frame_from = |first| (first..bytes.len()).step_by(BLOCK_BYTES).any(is_whole_at);
-        let (synced, mut last, mut end, mut follows) = (mark.of(salt), 0, 0, 0);
+        let (mut last, mut end, mut follows) = (0, 0, 0);
         while let Some(frame) = Frame::at(&bytes, end, salt) {
             let batch = postcard::from_bytes::<Batch>(frame.content);
             if !frame.is_whole() {
@@ -102,7 +110,7 @@ impl Log {
         }
         disk::write_directly(&file, BLOCK_BYTES as u32);
         let (end, file_bytes) = (end as u64, bytes.len() as u64);
-        Ok(Self { file, salt, end, follows, file_bytes, buffer: Vec::new() })
+        Ok(Self { file, id, end, follows, file_bytes, buffer: Vec::new() })
     }
 
     /// Returns once the batch is synced.
@@ -115,7 +123,7 @@ impl Log {
         let (header, rest) = blocks.split_at_mut(HEADER_BYTES);
         let checksum = crc32fast::hash(postcard::to_slice(batch, rest).expect("it was measured"));
         rest[length..].fill(0);
-        let (salt, follows) = (self.salt, self.follows);
+        let (salt, follows) = (self.id.salt, self.follows);
         let fields = Header { salt, length: length as u64, checksum, follows, outline: outline(batch) };
         postcard::to_slice(&fields, header).expect("a header has a fixed size");
 
@@ -128,8 +136,8 @@ impl Log {
         Ok(())
     }
 
-    pub fn note_end(&self, mark: &Mark) {
-        mark.set(self.salt, self.end);
+    pub fn reach(&self) -> Reach {
+        Reach { log: self.id.number, bytes: self.end }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -142,9 +150,9 @@ impl Log {
         std::mem::replace(log, self)
     }
 
-    /// Starts over. All that it holds must be in a checkpoint that names the new salt.
-    pub fn restart(&mut self, salt: Salt) {
-        (self.salt, self.end) = (salt, 0);
+    /// Starts over. All that it holds must be in a checkpoint that names the new id.
+    pub fn restart(&mut self, id: LogId) {
+        (self.id, self.end) = (id, 0);
     }
 }
 

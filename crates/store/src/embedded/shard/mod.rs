@@ -28,7 +28,7 @@ use super::file::{DatabaseFile, blocking};
 use crate::{Batch, Key, Lease, PackId, Result, StoreError};
 use checkpoint::{Shared, Spare};
 pub use copy::Frozen;
-use log::Log;
+use log::{Log, LogId};
 use mark::Mark;
 use recent::{Layers, Recent};
 pub use tables::LAYOUT;
@@ -66,14 +66,17 @@ impl ShardFile {
     fn recover(&self, logs: &mut Option<(Log, Spare)>) -> Result<()> {
         let shared = &self.shared;
         *logs = None;
-        let (older, salts) = shared.file.using(tables::logs)?;
-        let open = |which: u8, before: Option<&Log>| {
-            let (mut recent, which) = (Recent::default(), usize::from(which % 2));
-            let log = Log::open(&self.log_paths[which], salts[which], &self.mark, before, |batch| recent.add(batch));
-            log.map(|log| (log, recent))
+        let ([older, newer], marked) = (shared.file.using(tables::logs)?, self.mark.get());
+        if marked.log > newer.number {
+            let database = shared.file.path.display();
+            return Err(StoreError::Damaged(format!("{database} is older than the shard's other files")));
+        }
+        let open = |id: LogId, before: Option<&Log>| {
+            let (mut recent, path) = (Recent::default(), &self.log_paths[(id.number % 2) as usize]);
+            Log::open(path, id, marked, before, |batch| recent.add(batch)).map(|log| (log, recent))
         };
         let (first, earlier) = open(older, None)?;
-        let (second, later) = open(older + 1, Some(&first))?;
+        let (second, later) = open(newer, Some(&first))?;
         let (active, _) = logs.insert(if second.bytes() == 0 {
             *shared.layers.lock() = Layers { frozen: Arc::default(), active: earlier };
             (first, Spare::empty(shared, second))
@@ -81,7 +84,7 @@ impl ShardFile {
             *shared.layers.lock() = Layers { frozen: earlier.into(), active: later };
             (second, Spare::emptying(shared, first)?)
         });
-        active.note_end(&self.mark);
+        self.mark.set(active.reach());
         Ok(())
     }
 
@@ -96,7 +99,7 @@ impl ShardFile {
             spare = self.switch(&mut log, spare)?;
         }
         log.append(&batch)?;
-        log.note_end(&self.mark);
+        self.mark.set(log.reach());
         self.shared.layers.lock().active.add(batch);
         *held = Some((log, spare));
         Ok(())

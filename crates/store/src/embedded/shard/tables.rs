@@ -5,7 +5,10 @@ use std::{io, ops::Range};
 use bytes::Bytes;
 use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 
-use super::{log::Salt, recent::Recent};
+use super::{
+    log::{LogId, Salt},
+    recent::Recent,
+};
 use crate::{
     Key, PackId,
     embedded::file::{Layout, Outcome},
@@ -20,8 +23,8 @@ const LOGS: TableDefinition<(), Logs> = TableDefinition::new("logs");
 /// How much one transaction frees, beyond what it stores.
 const FREE_BYTES: u64 = 8 << 20;
 
-/// Which of the two logs has the older commits, and the salt of each.
-pub type Logs = (u8, [Salt; 2]);
+/// The older log's number, its salt and the newer one's, and a checksum. Under a wrong salt a log would look empty.
+type Logs = (u64, [Salt; 2], u32);
 
 pub const LAYOUT: Layout = Layout {
     cache_bytes: 8 << 20,
@@ -30,7 +33,7 @@ pub const LAYOUT: Layout = Layout {
         transaction.open_table(RECORDS)?;
         transaction.open_table(PACKS)?;
         transaction.open_table(DELETED)?;
-        transaction.open_table(LOGS)?.insert((), (0, [new_salt()?, new_salt()?]))?;
+        transaction.open_table(LOGS)?.insert((), logs_row(0, [new_salt()?, new_salt()?]))?;
         Ok(())
     },
 };
@@ -40,12 +43,19 @@ pub struct Freed {
     pub has_more: bool,
 }
 
-pub fn logs(database: &Database) -> Outcome<Logs> {
+/// The older one first.
+pub fn logs(database: &Database) -> Outcome<[LogId; 2]> {
     logs_in(&database.begin_read()?.open_table(LOGS)?)
 }
 
-fn logs_in(table: &impl ReadableTable<(), Logs>) -> Outcome<Logs> {
-    Ok(table.get(())?.ok_or_else(|| redb::Error::Corrupted("a shard names no log".into()))?.value())
+fn logs_in(table: &impl ReadableTable<(), Logs>) -> Outcome<[LogId; 2]> {
+    let row = table.get(())?.map(|row| row.value()).filter(|&row| row == logs_row(row.0, row.1));
+    let (number, [older, newer], _) = row.ok_or_else(|| redb::Error::Corrupted("a shard names no log".into()))?;
+    Ok([LogId { number, salt: older }, LogId { number: number + 1, salt: newer }])
+}
+
+fn logs_row(older: u64, salts: [Salt; 2]) -> Logs {
+    (older, salts, crc32fast::hash([older.to_le_bytes(), salts[0], salts[1]].as_flattened()))
 }
 
 pub fn pack(transaction: &ReadTransaction, id: PackId) -> Outcome<Option<Bytes>> {
@@ -85,8 +95,8 @@ pub fn each_pack(transaction: &ReadTransaction, mut visit: impl FnMut(PackId, By
     Ok(())
 }
 
-/// Stores the net effect of the older log, and returns the salt for that file's next use.
-pub fn checkpoint(database: &Database, recent: &Recent) -> Outcome<(Salt, Freed)> {
+/// Stores the net effect of the older log, and returns the id for that file's next use.
+pub fn checkpoint(database: &Database, recent: &Recent) -> Outcome<(LogId, Freed)> {
     write(database, |transaction| {
         let mut records = transaction.open_table(RECORDS)?;
         for keys in &recent.cleared {
@@ -110,10 +120,9 @@ pub fn checkpoint(database: &Database, recent: &Recent) -> Outcome<(Salt, Freed)
         drop((packs, deleted));
 
         let mut logs = transaction.open_table(LOGS)?;
-        let ((older, mut salts), salt) = (logs_in(&logs)?, new_salt()?);
-        salts[usize::from(older)] = salt;
-        logs.insert((), (1 - older, salts))?;
-        Ok((salt, free_in(transaction, stored + FREE_BYTES)?))
+        let ([_, active], salt) = (logs_in(&logs)?, new_salt()?);
+        logs.insert((), logs_row(active.number, [active.salt, salt]))?;
+        Ok((LogId { number: active.number + 1, salt }, free_in(transaction, stored + FREE_BYTES)?))
     })
 }
 
