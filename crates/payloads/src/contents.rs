@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use md5::{Digest, Md5};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -70,11 +70,12 @@ pub struct Reader {
 impl Reader {
     pub fn stream(self, range: Range<u64>) -> impl Stream<Item = Result<Bytes, StoreError>> + Send {
         stream::try_unfold((self, range), async |(reader, Range { start, end })| {
-            let read = if start < end { reader.read(start, (end - start).min(READ_BYTES)) } else { return Ok(None) };
-            // The reply's head has gone out, so the client sees only that its connection ends.
-            let bytes = read.await.inspect_err(|error| tracing::error!("cannot read an object: {error}"))?;
+            let bytes =
+                if start < end { reader.read(start, (end - start).min(READ_BYTES)).await? } else { return Ok(None) };
             Ok(Some((bytes.clone(), (reader, start + bytes.len() as u64..end))))
         })
+        // The reply's head has gone out, so the client sees only that its connection ends.
+        .inspect_err(|error| tracing::error!("cannot read an object: {error}"))
     }
 
     /// At least one byte, from one piece.

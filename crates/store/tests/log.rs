@@ -246,9 +246,7 @@ async fn a_checkpoint_that_was_cut_short_is_made_again() {
 #[tokio::test]
 async fn damage_at_the_end_of_the_older_log_is_not_taken_for_a_torn_commit() {
     let directory = crashed_in_a_checkpoint().await;
-    let mut log = fs::read(directory.path().join("shard-0a.log")).unwrap();
-    log[BLOCK + 100] ^= 1;
-    fs::write(directory.path().join("shard-0a.log"), log).unwrap();
+    change_file(directory.path(), "shard-0a.log", |log| log[BLOCK + 100] ^= 1);
     assert!(matches!(keys_in(directory.path()).await, Err(StoreError::Damaged(_))));
 }
 

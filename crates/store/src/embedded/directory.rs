@@ -62,9 +62,7 @@ impl Directory {
         let format = stamp.as_ref().map_or(FORMAT, |stamp| stamp.format);
         check_format(format, format_args!("the data in {}", path.display())).map_err(OpenError::Newer)?;
         let shards = stamp.as_ref().map_or(shards_if_new, |stamp| stamp.shards);
-        let mut plain_files = (0..shards).flat_map(|shard| shard_files(shard).into_iter().skip(1));
-        let is_used = plain_files.any(|name| path.join(name).metadata().is_ok_and(|file| file.len() > 0));
-        let (is_stamped, is_new) = (stamp.is_some(), stamp.is_none() && !is_used);
+        let (is_stamped, is_new) = (stamp.is_some(), stamp.is_none() && !has_written_log_or_mark(path, shards));
         let directory = Self { path: path.into(), is_stamped, is_new, shards, _lock: lock };
         match stamp {
             Some(Stamp { shards: 0, .. }) => Err(damaged("it names no shards".into())),
@@ -148,6 +146,11 @@ impl Directory {
 /// Its database, its two logs and their mark.
 pub fn shard_files(shard: ShardId) -> [String; 4] {
     [".redb", "a.log", "b.log", ".mark"].map(|ending| format!("shard-{shard}{ending}"))
+}
+
+fn has_written_log_or_mark(path: &Path, shards: ShardId) -> bool {
+    let mut names = (0..shards).map(shard_files).flat_map(|[_database, others @ ..]| others);
+    names.any(|name| path.join(name).metadata().is_ok_and(|file| file.len() > 0))
 }
 
 fn file_names(shards: ShardId) -> impl Iterator<Item = String> {

@@ -156,7 +156,7 @@ fn builder(layout: Layout) -> Builder {
     builder
 }
 
-fn transact<T>(database: &Database, work: impl FnOnce(&mut WriteTransaction) -> Outcome<T>) -> Outcome<T> {
+pub fn transact<T>(database: &Database, work: impl FnOnce(&mut WriteTransaction) -> Outcome<T>) -> Outcome<T> {
     let mut transaction = database.begin_write()?;
     // Or else, after a crash, redb would take damage to this commit for a torn write and quietly go back to the one before.
     transaction.set_two_phase_commit(true);

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Key, PackId,
-    embedded::file::{Layout, Outcome},
+    embedded::file::{Layout, Outcome, transact},
 };
 
 const RECORDS: TableDefinition<Key, &[u8]> = TableDefinition::new("records");
@@ -140,12 +140,11 @@ fn free_in(transaction: &WriteTransaction, enough_bytes: u64) -> Outcome<Freed> 
 }
 
 fn write<T>(database: &Database, work: impl FnOnce(&WriteTransaction) -> Outcome<T>) -> Outcome<T> {
-    let mut transaction = database.begin_write()?;
-    // Or else a start after a crash would read the whole file.
-    transaction.set_quick_repair(true);
-    let result = work(&transaction)?;
-    transaction.commit()?;
-    Ok(result)
+    transact(database, |transaction| {
+        // Or else a start after a crash would read the whole file.
+        transaction.set_quick_repair(true);
+        work(transaction)
+    })
 }
 
 fn new_salt() -> Outcome<Salt> {
