@@ -1,5 +1,9 @@
 """All functions together stay within `--max-processes`, and each gets its turn."""
 
+import os
+import time
+from pathlib import Path
+
 from harness import eventually
 from harness.functions import Cloud, is_running, numbered, receive_count
 
@@ -52,3 +56,19 @@ def test_handlers_that_hold_every_process_can_still_call_other_functions(start_s
         call = f"return json.load(boto3.client('lambda').invoke(FunctionName={function.name!r})['Payload'])"
         function = cloud.function(call, init="import boto3")
     assert function.result() == "innermost"
+
+
+def test_the_server_is_idle_while_a_message_waits_for_a_process(start_server, tmp_path, unique):
+    cloud = Cloud(start_server(), tmp_path, unique)
+
+    def cpu_seconds():
+        fields = Path(f"/proc/{cloud.server.leader.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    function = cloud.function(init="time.sleep(4)")
+    cloud.map(cloud.queue("a"), function)
+    time.sleep(1)
+    before = cpu_seconds()
+    time.sleep(2)
+    assert cpu_seconds() - before < 0.2
+    assert function.calls(1)

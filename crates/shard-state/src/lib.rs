@@ -21,7 +21,7 @@ use bytes::Bytes;
 use cluster::Node;
 use foldhash::HashMap;
 use queue::{
-    Context, Definition, Position, Queue, QueueId, QueueMetrics, QueueName, Refusal, Settings, Tags,
+    Context, Counts, Definition, Position, Queue, QueueId, QueueMetrics, QueueName, Refusal, Settings, Tags,
     history::RemovalReason,
 };
 use storage::{Batch, Key, PackId, ShardId, Space};
@@ -72,6 +72,8 @@ pub struct Signals {
     pub pollers: Arc<Notify>,
     /// Watchers are woken all at once, since they may have to wait for something else before they receive.
     pub watchers: Arc<Notify>,
+    /// Watchers are woken only if this has changed, or each one's look at the queue would wake the others.
+    last_seen: (Counts, usize),
 }
 
 impl Drop for Signals {
@@ -148,9 +150,13 @@ impl ShardState {
             timer.replace(deadline).map(|old| self.timers.remove(&(old, id)));
             self.timers.insert((deadline, id));
         }
-        if queue.ready_batches(1) > 0 {
+        let seen @ (_, ready) = (queue.counts(), queue.ready_batches(1));
+        let has_changed = std::mem::replace(&mut signals.last_seen, seen) != seen;
+        if ready > 0 {
             signals.pollers.notify_one();
-            signals.watchers.notify_waiters();
+            if has_changed {
+                signals.watchers.notify_waiters();
+            }
         }
         Some(result)
     }
