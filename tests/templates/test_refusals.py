@@ -100,7 +100,6 @@ WRONG = {
 UNREADABLE = {
     "bad yaml": (AS_QUEUE + "     VisibilityTimeout: 5 # here", "neither YAML nor JSON"),
     "open quote": (queue("QueueName: 'open # here\nDelay: 1"), "neither YAML nor JSON"),
-    "duplicate key": ("  Good: # here\n    Type: AWS::SQS::Queue", "Good is given twice"),
     "misspelled section": ("Output: {} # here", "no such section"),
     "misspelled globals": ("Globals: # here\n  Functions: {}", "go under Function"),
     "loop": ("  Fn::ForEach::All: [] # here", "does not support Fn::ForEach"),

@@ -236,3 +236,9 @@ def test_a_file_means_the_same_however_it_was_saved(stack, tmp_path, form):
 
 def test_an_emoji_that_json_has_escaped_is_read(stack):
     assert stack.plan(sam({"Dish": "🍣"}, Queue=resource("SQS::Queue")))["outputs"] == {"Dish": "🍣"}
+
+
+def test_the_last_of_a_key_that_is_given_twice_counts(stack):
+    plan = stack.plan("Resources:\n  A: {Type: AWS::SQS::Queue}\nOutputs:\n  X: {Value: one}\n  X: {Value: two}")
+    assert plan["outputs"] == {"X": "two"}
+    assert [(it["line"], it["text"]) for it in plan["left_out"]] == [(5, "X is given twice. The last one counts.")]

@@ -100,14 +100,15 @@ pub struct Template {
     sections: Members,
     /// This has the line of each key, by the key's JSON pointer.
     lines: HashMap<String, usize>,
+    warnings: Vec<Diagnostic>,
     /// SAM's resources are expanded, but no value is evaluated.
     resources: Vec<Resource>,
 }
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self> {
-        let (document, lines) = read::document(text)?;
-        let mut template = Self { text: text.into(), sections: Members::new(), lines, resources: Vec::new() };
+        let read::Document { value: document, lines, warnings } = read::document(text)?;
+        let mut template = Self { text: text.into(), sections: Members::new(), lines, warnings, resources: Vec::new() };
         let Value::Object(sections) = document else {
             return Err(template.diagnostic("", "A template must be a map with Resources."));
         };

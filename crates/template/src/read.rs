@@ -8,27 +8,37 @@ use serde_json::{Value, json};
 use crate::{Diagnostic, MAX_BYTES, Members, Result, scalars::typed};
 
 const MAX_DEPTH: usize = 64;
+const MAX_WARNINGS: usize = 100;
 /// This bounds a template's size with every YAML alias expanded.
 const MAX_EXPANDED_BYTES: usize = 4 * MAX_BYTES;
 /// Lines are kept down to this depth, which is that of a property of a function's event.
 const LINES_TO_DEPTH: usize = 7;
 
-/// Returns the parsed document, and the line of each key by its JSON pointer.
-pub fn document(text: &str) -> Result<(Value, HashMap<String, usize>)> {
+pub struct Document {
+    pub value: Value,
+    /// This has the line of each key, by the key's JSON pointer.
+    pub lines: HashMap<String, usize>,
+    /// These tell of what AWS's tools accept, and is most likely a mistake.
+    pub warnings: Vec<Diagnostic>,
+}
+
+pub fn document(text: &str) -> Result<Document> {
     if text.len() > MAX_BYTES {
         return Err(refusal(None, format!("A template can have {MAX_BYTES} bytes.")));
     }
     // YAML has no surrogate pairs, which is how JSON escapes an emoji, and is particular about tabs. For the lines, any
     // other escape and any other space will do.
     match serde_json::from_str::<Value>(text) {
-        Ok(value) => Ok((value, yaml(&text.replace("\\ud", "\\u0").replace("\\uD", "\\u0").replace('\t', " "))?.1)),
+        Ok(value) => {
+            Ok(Document { value, ..yaml(&text.replace("\\ud", "\\u0").replace("\\uD", "\\u0").replace('\t', " "))? })
+        }
         Err(_) => yaml(text).or_else(|refusal| with_more_indentation(text, &refusal).ok_or(refusal)),
     }
 }
 
 /// AWS lets brackets and quotes go on in a line that is not indented, and our parser doesn't. Indentation means nothing
 /// there, so each such line is given some.
-fn with_more_indentation(text: &str, refusal: &Diagnostic) -> Option<(Value, HashMap<String, usize>)> {
+fn with_more_indentation(text: &str, refusal: &Diagnostic) -> Option<Document> {
     let margin = " ".repeat(4 * MAX_DEPTH);
     let mut refusal = refusal.clone();
     let mut lines = Vec::from_iter(text.split_inclusive('\n').map(String::from));
@@ -51,13 +61,21 @@ fn refusal(line: Option<usize>, text: String) -> Diagnostic {
     Diagnostic { line, about: String::new(), text }
 }
 
-fn yaml(text: &str) -> Result<(Value, HashMap<String, usize>)> {
+fn yaml(text: &str) -> Result<Document> {
     let parser = Parser::new_from_str(text);
-    let mut reader = Reader { parser, anchors: HashMap::new(), lines: HashMap::new(), line: 1, bytes: 0, depth: 0 };
+    let mut reader = Reader {
+        parser,
+        anchors: HashMap::new(),
+        lines: HashMap::new(),
+        warnings: Vec::new(),
+        line: 1,
+        bytes: 0,
+        depth: 0,
+    };
     let mut value = Value::Null;
     loop {
         match reader.next()? {
-            Event::StreamEnd => return Ok((value, reader.lines)),
+            Event::StreamEnd => return Ok(Document { value, lines: reader.lines, warnings: reader.warnings }),
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd | Event::Nothing => {}
             event => match reader.value(event, Some(""))? {
                 Value::Null => {}
@@ -73,6 +91,7 @@ struct Reader<'a> {
     /// Each anchor's value is kept with its size and its depth.
     anchors: HashMap<usize, (Value, usize, usize)>,
     lines: HashMap<String, usize>,
+    warnings: Vec<Diagnostic>,
     line: usize,
     bytes: usize,
     depth: usize,
@@ -157,8 +176,8 @@ impl<'a> Reader<'a> {
                 Event::Scalar(key, .., None) => key.into_owned(),
                 _ => return Err(self.refuse("A key must be plain text.")),
             };
-            if members.contains_key(&key) {
-                return Err(self.refuse(format!("{key} is given twice.")));
+            if members.contains_key(&key) && self.warnings.len() < MAX_WARNINGS {
+                self.warnings.push(self.refuse(format!("{key} is given twice. The last one counts.")));
             }
             let inner = pointer.filter(|_| self.depth <= LINES_TO_DEPTH).map(|pointer| format!("{pointer}/{key}"));
             self.grow(inner.as_ref().unwrap_or(&key).len(), 0)?;

@@ -123,7 +123,7 @@ impl<'a> Resolver<'a> {
             depth: Cell::new(0),
             bytes: Cell::new(0),
             placeholders_used: Cell::new(0),
-            notes: RefCell::default(),
+            notes: template.warnings.clone().into(),
         };
         resolver.check_parameters()?;
         resolver.check_rules()?;
