@@ -91,7 +91,7 @@ impl Policy {
     }
 
     pub fn new(document: Document, kind: Kind) -> Parsed<Self> {
-        let policy = Self::of_any_kind(document)?;
+        let policy = Self::of_any_kind(document, Statement::parse)?;
         policy.parsed.1.iter().try_for_each(|statement| statement.check_fits(kind)).map(|()| policy.clone())
     }
 
@@ -123,7 +123,8 @@ impl Policy {
                 *grantee = name.into();
             }
         }
-        Self::of_any_kind(document).map_or_else(|_| self.clone(), |new| new.of_generation(self.generation))
+        Self::of_any_kind(document, Statement::parse_stored)
+            .map_or_else(|_| self.clone(), |new| new.of_generation(self.generation))
     }
 
     /// Returns the ARNs of the users, roles and sessions that the policy grants anything to.
@@ -140,7 +141,7 @@ impl Policy {
         self.parsed.1.iter().any(|statement| statement.revokes(old, new))
     }
 
-    fn of_any_kind(document: Document) -> Parsed<Self> {
+    fn of_any_kind(document: Document, parse: fn(&Value, bool) -> Parsed<Statement>) -> Parsed<Self> {
         json::only(&document, &["Version", "Id", "Statement"])?;
         let has_variables = match document.get("Version").map(Value::as_str) {
             Some(Some("2012-10-17")) => true,
@@ -149,7 +150,7 @@ impl Policy {
         };
         document.get("Id").map_or(Ok(()), |id| json::text("Id", id).map(drop))?;
         let statements = items(document.get("Statement").ok_or("A policy needs a Statement")?).iter();
-        let statements = statements.map(|it| Statement::parse(it, has_variables)).collect::<Parsed<_>>()?;
+        let statements = statements.map(|it| parse(it, has_variables)).collect::<Parsed<_>>()?;
         Ok(Self { parsed: (document, statements).into(), generation: 0 })
     }
 }
@@ -160,7 +161,8 @@ impl TryFrom<Document> for Policy {
 
     fn try_from(mut document: Document) -> Parsed<Self> {
         let generation = document.shift_remove(GENERATION).map_or(Some(0), |number| number.as_u64());
-        Ok(Self::of_any_kind(document)?.of_generation(generation.ok_or("The generation must be a number")?))
+        let policy = Self::of_any_kind(document, Statement::parse_stored)?;
+        Ok(policy.of_generation(generation.ok_or("The generation must be a number")?))
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
 const ELEMENTS: [&str; 8] =
     ["Sid", "Effect", "Principal", "Action", "NotAction", "Resource", "NotResource", "Condition"];
 /// These are the services that yukue has. A statement about others alone never applies, whatever its conditions.
-const SERVICES: [&str; 12] = [
+const SERVICES: [&str; 14] = [
     "cloudformation",
     "cloudwatch",
     "events",
@@ -16,11 +16,15 @@ const SERVICES: [&str; 12] = [
     "logs",
     "s3",
     "scheduler",
+    "secretsmanager",
     "sns",
     "sqs",
+    "ssm",
     "sts",
     "yukue",
 ];
+/// Release 0.1.0 lacked these, so it stored statements about them whatever their conditions.
+const NEWER_SERVICES: [&str; 2] = ["secretsmanager", "ssm"];
 
 pub struct Statement {
     /// If this is false, the statement's conditions have not been read, so it must grant nothing.
@@ -70,6 +74,19 @@ fn service_of(action: &str) -> Parsed<Option<String>> {
 
 impl Statement {
     pub fn parse(value: &Value, has_variables: bool) -> Parsed<Self> {
+        Self::parse_without(&[], value, has_variables)
+    }
+
+    /// A statement about a newer service may be one that we can't evaluate. Then it allows nothing, or denies its
+    /// actions everywhere and always.
+    pub fn parse_stored(value: &Value, has_variables: bool) -> Parsed<Self> {
+        Self::parse(value, has_variables).or_else(|_| {
+            let unread = Self::parse_without(&NEWER_SERVICES, value, has_variables)?;
+            Ok(Self { can_apply: unread.denies, resources: None, ..unread })
+        })
+    }
+
+    fn parse_without(absent_services: &[&str], value: &Value, has_variables: bool) -> Parsed<Self> {
         let members = json::object("A statement", value)?;
         json::only(members, &ELEMENTS)?;
         members.get("Sid").map_or(Ok(()), |id| json::text("Sid", id).map(drop))?;
@@ -81,7 +98,8 @@ impl Statement {
 
         let (is_all_but, actions) = listed(members, "Action")?.ok_or("A statement needs an Action or a NotAction")?;
         let services = actions.iter().map(|action| service_of(action)).collect::<Parsed<Vec<_>>>()?;
-        let can_apply = is_all_but || services.iter().any(|it| it.as_deref().is_none_or(|it| SERVICES.contains(&it)));
+        let is_here = |service: &str| SERVICES.contains(&service) && !absent_services.contains(&service);
+        let can_apply = is_all_but || services.iter().any(|it| it.as_deref().is_none_or(is_here));
         let patterns = actions.iter().map(|action| Pattern::parse(&action.to_ascii_lowercase(), false));
         let actions = PatternList { is_all_but, patterns: patterns.collect::<Parsed<_>>()? };
 

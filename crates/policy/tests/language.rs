@@ -157,3 +157,15 @@ fn a_statement_about_other_services_may_have_any_condition_and_grants_nothing() 
         parse(statement(json!({ "Action": ["dynamodb:*", "sqs:*"], "Condition": condition })), Kind::Identity).is_err()
     );
 }
+
+#[test]
+fn a_statement_that_was_stored_before_its_service_was_here_still_loads_and_opens_nothing() {
+    let condition = json!({ "StringEquals": { "aws:ResourceTag/team": "shop" } });
+    for (effect, expected) in [("Allow", ImplicitDeny), ("Deny", Deny)] {
+        let written = statement(json!({ "Effect": effect, "Action": "ssm:*", "Condition": condition }));
+        assert!(parse(written.clone(), Kind::Identity).is_err());
+        let stored: Policy = serde_json::from_value(json!({ "Statement": written })).unwrap();
+        assert_eq!(stored.evaluate(&Request::new("ssm:GetParameter", "*", &|_| None)), expected);
+        assert_eq!(evaluate(&stored, QUEUE, &ALICE), ImplicitDeny);
+    }
+}
