@@ -13,6 +13,8 @@ pub static SERVICES: &[&Definition] = &[
     &cloudwatch::SERVICE,
     &eventbridge::SERVICE,
     &s3::SERVICE,
+    &secretsmanager::SERVICE,
+    &ssm::SERVICE,
     &cloudformation::SERVICE,
     &admin::SERVICE,
 ];

@@ -39,7 +39,7 @@ fn is_change(action: &str) -> bool {
         "sqs:SendMessage" | "sqs:ReceiveMessage" | "sqs:DeleteMessage" | "sqs:ChangeMessageVisibility" => false,
         "lambda:InvokeFunction" | "sns:Publish" | "cloudwatch:PutMetricData" | "iam:PassRole" => false,
         "s3:PutObject" | "s3:DeleteObject" | "s3:AbortMultipartUpload" => false,
-        _ => ![":Get", ":List", ":Describe", ":Filter"].iter().any(|verb| action.contains(verb)),
+        _ => ![":Get", ":BatchGet", ":List", ":Describe", ":Filter"].iter().any(|verb| action.contains(verb)),
     }
 }
 

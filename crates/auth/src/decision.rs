@@ -29,7 +29,7 @@ const RUNS_CODE: [&str; 10] = [
 ];
 
 /// No policy keeps these actions from the root key, so that a wrong policy can be mended.
-const REPAIRS: [&str; 8] = [
+const REPAIRS: [&str; 13] = [
     "sqs:GetQueueUrl",
     "sqs:GetQueueAttributes",
     "sqs:SetQueueAttributes",
@@ -38,6 +38,11 @@ const REPAIRS: [&str; 8] = [
     "sns:GetTopicAttributes",
     "sns:SetTopicAttributes",
     "sns:DeleteTopic",
+    "secretsmanager:DescribeSecret",
+    "secretsmanager:GetResourcePolicy",
+    "secretsmanager:PutResourcePolicy",
+    "secretsmanager:DeleteResourcePolicy",
+    "secretsmanager:DeleteSecret",
 ];
 
 #[derive(Clone, Copy)]

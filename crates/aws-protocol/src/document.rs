@@ -150,6 +150,16 @@ impl<T: Data> Data for Option<T> {
     }
 }
 
+impl<T: Data> Data for base::Sensitive<T> {
+    fn from_document(document: Document) -> Self {
+        Self(T::from_document(document))
+    }
+
+    fn into_document(self) -> Document {
+        self.0.into_document()
+    }
+}
+
 // Plain loops make less code for each item type than `collect` does.
 impl<T: Data> Data for Vec<T> {
     fn from_document(document: Document) -> Self {

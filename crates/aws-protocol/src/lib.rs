@@ -42,6 +42,7 @@ pub use error_table::{ErrorShape, ErrorTable};
 pub use form::Form;
 pub use json::to_json;
 pub use offload::{offload_if, offload_if_large};
+pub use pattern::matches_users_pattern;
 pub use untyped::{from_properties, from_stored_properties};
 pub use validate::{validate, validated};
 

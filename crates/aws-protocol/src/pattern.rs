@@ -2,7 +2,11 @@
 
 use std::sync::OnceLock;
 
-use fancy_regex::Regex;
+use fancy_regex::{Regex, RegexBuilder};
+
+/// These bound the time and the memory that a user's own pattern can take.
+const MAX_BACKTRACKS: usize = 100_000;
+const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 /// Java's shorthands cover only ASCII, where Rust's cover all of Unicode.
 const CLASSES: [(&str, &str); 14] = [
@@ -44,6 +48,12 @@ impl Pattern {
         };
         self.compiled.get_or_init(compile).is_match(text).unwrap_or(false)
     }
+}
+
+/// Matches a text against a pattern that a user wrote. Returns `None` if the pattern is not valid, or is too costly.
+pub fn matches_users_pattern(java: &str, text: &str) -> Option<bool> {
+    let mut builder = RegexBuilder::new(&format!(r"\A(?:{})\z", from_java(java)));
+    builder.backtrack_limit(MAX_BACKTRACKS).delegate_size_limit(MAX_COMPILED_BYTES).build().ok()?.is_match(text).ok()
 }
 
 fn from_java(mut java: &str) -> String {

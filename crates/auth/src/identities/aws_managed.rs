@@ -19,7 +19,7 @@ const READ_LOGS: &str = "logs:DescribeLogStreams logs:GetLogEvents logs:FilterLo
 const WRITE_TRACES: &str = "xray:PutTraceSegments xray:PutTelemetryRecords";
 
 /// Each entry has a policy's path and name, and the actions that it allows on every resource.
-const POLICIES: [(&str, &[&str]); 18] = [
+const POLICIES: [(&str, &[&str]); 21] = [
     ("/AdministratorAccess", &["*"]),
     ("/AmazonS3FullAccess", &["s3:*"]),
     ("/AmazonS3ReadOnlyAccess", &["s3:Get* s3:List* s3:Describe*"]),
@@ -31,6 +31,8 @@ const POLICIES: [(&str, &[&str]); 18] = [
             "sqs:GetQueueAttributes sqs:GetQueueUrl sqs:ListDeadLetterSourceQueues sqs:ListQueues sqs:ListMessageMoveTasks sqs:ListQueueTags",
         ],
     ),
+    ("/AmazonSSMFullAccess", &["ssm:*"]),
+    ("/AmazonSSMReadOnlyAccess", &["ssm:Describe* ssm:Get* ssm:List*"]),
     ("/AWSLambdaExecute", &["logs:* s3:GetObject s3:PutObject"]),
     ("/AWSLambda_FullAccess", &["lambda:*", READ_METRICS, READ_ROLES]),
     ("/AWSLambda_ReadOnlyAccess", &["lambda:Get* lambda:List*", READ_METRICS, READ_ROLES]),
@@ -44,6 +46,7 @@ const POLICIES: [(&str, &[&str]); 18] = [
             "cloudwatch:Describe* cloudwatch:Get* cloudwatch:List* logs:Describe* logs:Get* logs:List* logs:FilterLogEvents sns:Get* sns:List*",
         ],
     ),
+    ("/SecretsManagerReadWrite", &["secretsmanager:*"]),
     ("/service-role/AWSLambdaBasicExecutionRole", &[WRITE_LOGS]),
     ("/service-role/AWSLambdaRole", &["lambda:InvokeFunction"]),
     (

@@ -7,6 +7,7 @@ use template::{Properties, Result, as_list};
 
 const S3_READ: &str = "s3:GetObject s3:ListBucket s3:GetBucketLocation s3:GetLifecycleConfiguration";
 const S3_WRITE: &str = "s3:PutObject s3:PutLifecycleConfiguration";
+const SSM_READ: &str = "ssm:GetParameter ssm:GetParameters ssm:GetParametersByPath";
 
 /// Returns a policy template's actions, its parameter's name, and its resources.
 ///
@@ -35,6 +36,9 @@ fn template(name: &str) -> Option<(Vec<&'static str>, &'static str, &'static str
         "FilterLogEventsPolicy" => {
             (vec!["logs:FilterLogEvents"], "LogGroupName", "arn:aws:logs:@:log-group:{}:log-stream:*")
         }
+        "SSMParameterReadPolicy" => (vec![SSM_READ], "ParameterName", "arn:aws:ssm:@:parameter/{}"),
+        "SSMParameterWithSlashPrefixReadPolicy" => (vec![SSM_READ], "ParameterName", "arn:aws:ssm:@:parameter{}"),
+        "AWSSecretsManagerGetSecretValuePolicy" => (vec!["secretsmanager:GetSecretValue"], "SecretArn", "{}"),
         "CloudWatchDashboardPolicy" => (vec!["cloudwatch:ListMetrics"], "", "*"),
         "CloudWatchPutMetricPolicy" => (vec!["cloudwatch:PutMetricData"], "", "*"),
         "CloudWatchDescribeAlarmHistoryPolicy" => (vec!["cloudwatch:DescribeAlarmHistory"], "", "*"),
