@@ -25,7 +25,8 @@ pub static SERVICE: Definition = Definition {
     start: |services| {
         Box::pin(async move {
             let node = services.node.clone();
-            let manager = Arc::new(SecretsManager { secrets: Table::open(&node, "secrets")?, node });
+            // The server keeps its own keys under `secrets/`.
+            let manager = Arc::new(SecretsManager { secrets: Table::open(&node, "managed-secrets")?, node });
             manager.node.spawn(manager.clone().sweep_hourly());
             services.add(manager);
             Ok(())
