@@ -19,7 +19,20 @@ from monitor.helpers import basic
 from harness import KEY_ID, REGION, REPOSITORY, SECRET
 from harness.functions import ACCOUNT, PYTHON, ROLE, Cloud, archive, handler_files, policy, trusting
 
-SERVICES = ["sqs", "lambda", "logs", "cloudwatch", "sns", "events", "scheduler", "s3", "iam", "sts"]
+SERVICES = [
+    "sqs",
+    "lambda",
+    "logs",
+    "cloudwatch",
+    "sns",
+    "events",
+    "scheduler",
+    "s3",
+    "iam",
+    "sts",
+    "ssm",
+    "secretsmanager",
+]
 NO_KEY = {"MissingAuthenticationToken", "MissingAuthenticationTokenException", "AccessDenied", "403"}
 NOT_IMPLEMENTED = {"InvalidAction", "UnknownOperationException", "NotImplemented"}
 
@@ -194,6 +207,8 @@ def members(scene, service):
             "Tags": tags,
         },
         "sts": {"RoleArn": ROLE},
+        "ssm": {"Path": "/shop", "ResourceType": "Parameter"},
+        "secretsmanager": {"ResourcePolicy": policy(allow("*", Principal="*")), "Tags": tags},
     }[service]
 
 

@@ -21,7 +21,11 @@ from harness.server import under_faketime
 
 HANDLER = "def handler(event, context):\n    print('logged', event)\n    return event\n"
 THROWER = "def handler(event, context):\n    return event['price']\n"
-TEMPLATE = "Resources: {Q: {Type: AWS::SQS::Queue, Properties: {QueueName: stacked}}}"
+TEMPLATE = """Resources:
+  Q: {Type: AWS::SQS::Queue, Properties: {QueueName: stacked}}
+  P: {Type: AWS::SSM::Parameter, Properties: {Type: String, Value: stacked}}
+  S: {Type: AWS::SecretsManager::Secret, Properties: {GenerateSecretString: {PasswordLength: 9}}}
+"""
 
 
 def fill_queues(server):
@@ -111,13 +115,16 @@ def fill_services(server, folder):
     rule = {"Statistic": "Sum", "Period": 60, "EvaluationPeriods": 1, "ComparisonOperator": "GreaterThanThreshold"}
     watch.put_metric_alarm(AlarmName="alarm", **metric, **rule, Threshold=100, OKActions=[])
 
+    server.client("ssm").put_parameter(Name="/shop/key", Type="SecureString", Value="secure")
+    server.client("secretsmanager").create_secret(Name="shop", SecretBinary=b"\xff")
+
     s3.create_bucket(Bucket="bucket")
     s3.put_object(Bucket="bucket", Key="key", Body=b"content", Metadata={"by": "me"})
     upload = {"Bucket": "bucket", "Key": "parts"}
     s3.upload_part(**upload, UploadId=s3.create_multipart_upload(**upload)["UploadId"], PartNumber=1, Body=b"part")
     # The first filing of the metrics is due a minute after a start.
     eventually(lambda: b"metrics/archive/" in (server.data_dir / "blobs.redb").read_bytes(), 100)
-    return {"thrown": thrown, "key": [key["AccessKeyId"], key["SecretAccessKey"]]}
+    return {"thrown": thrown, "has_secrets": True, "key": [key["AccessKeyId"], key["SecretAccessKey"]]}
 
 
 def command(server, *arguments, **variables):

@@ -56,6 +56,13 @@ def check_queues(server, facts):
     return queue
 
 
+def check_secrets(server):
+    ssm, secrets = map(server.client, ["ssm", "secretsmanager"])
+    assert ssm.get_parameter(Name="/shop/key:1", WithDecryption=True)["Parameter"]["Value"] == "secure"
+    assert secrets.get_secret_value(SecretId="shop")["SecretBinary"] == b"\xff"
+    assert len(secrets.get_secret_value(SecretId="stack-S")["SecretString"]) == 9
+
+
 def check_services(server, queue):
     lambdas, s3, watch = map(server.client, ["lambda", "s3", "cloudwatch"])
     assert lambdas.invoke(FunctionName="echo:live", Payload=b"1")["Payload"].read() == b"1"
@@ -99,7 +106,11 @@ def test_it_opens_whole(archive, kind, new_server, tmp_path, request):
         server.flags += ("--store", group.url(database))
         server.environment["PGPASSWORD"] = group.password
     try:
-        check_services(server.start(), check_queues(server, json.loads((folder / "facts.json").read_text())))
+        facts = json.loads((folder / "facts.json").read_text())
+        server.start()
+        if "has_secrets" in facts:
+            check_secrets(server)
+        check_services(server, check_queues(server, facts))
     finally:
         server.stop()
 
