@@ -65,6 +65,23 @@ ACTIONS = {
         "PutBucketLifecycle": "PutLifecycleConfiguration",
         "PutBucketLifecycleConfiguration": "PutLifecycleConfiguration",
         "DeleteBucketLifecycle": "PutLifecycleConfiguration",
+        "CopyObject": "GetObject",
+        "UploadPartCopy": "GetObject",
+        "ListObjectVersions": "ListBucketVersions",
+        "DeleteBucketTagging": "PutBucketTagging",
+        "GetBucketReplication": "GetReplicationConfiguration",
+        "GetObjectLockConfiguration": "GetBucketObjectLockConfiguration",
+        **{
+            verb + operation: verb.replace("Delete", "Put") + action
+            for verb in ["Get", "Put", "Delete"]
+            for operation, action in {
+                "BucketAccelerateConfiguration": "AccelerateConfiguration",
+                "BucketCors": "BucketCORS",
+                "BucketEncryption": "EncryptionConfiguration",
+                "BucketOwnershipControls": "BucketOwnershipControls",
+                "PublicAccessBlock": "BucketPublicAccessBlock",
+            }.items()
+        },
     },
 }
 

@@ -12,6 +12,8 @@ import zlib
 import pytest
 from botocore.exceptions import ClientError
 
+from harness.functions import policy
+
 MEBIBYTE = 1024 * 1024
 UNSIGNED = {"X-Amz-Content-SHA256": "UNSIGNED-PAYLOAD"}
 
@@ -20,7 +22,7 @@ class Bucket:
     """A new bucket. Capitalised keyword arguments go to the API as they are."""
 
     def __init__(self, server, name, s3=None):
-        self.server, self.name = server, name
+        self.server, self.name, self.arn = server, name, f"arn:aws:s3:::{name}"
         self.s3 = s3 or server.client("s3", signature_version="s3v4")
         self.call("create_bucket")
 
@@ -48,6 +50,12 @@ class Bucket:
 
     def set_rules(self, *rules):
         self.call("put_bucket_lifecycle_configuration", LifecycleConfiguration={"Rules": rules})
+
+    def set_policy(self, *statements):
+        self.call("put_bucket_policy", Policy=policy(*statements))
+
+    def tags_of(self, key):
+        return {tag["Key"]: tag["Value"] for tag in self.call("get_object_tagging", Key=key)["TagSet"]}
 
     def presign(self, operation, key, seconds=600, **members):
         """Returns the path and query of a presigned URL."""
@@ -132,3 +140,7 @@ def in_base64(data):
 
 def crc32(data):
     return in_base64(zlib.crc32(data).to_bytes(4, "big"))
+
+
+def tag_set(**tags):
+    return [{"Key": key, "Value": value} for key, value in tags.items()]

@@ -65,24 +65,29 @@ SUPPORTED = """
     AbortMultipartUpload CompleteMultipartUpload CreateBucket CreateMultipartUpload DeleteBucket DeleteBucketLifecycle
     DeleteObject DeleteObjects GetBucketLifecycle GetBucketLifecycleConfiguration GetBucketLocation GetObject HeadBucket
     HeadObject ListBuckets ListMultipartUploads ListObjects ListObjectsV2 ListParts PutBucketLifecycle
-    PutBucketLifecycleConfiguration PutObject UploadPart
+    PutBucketLifecycleConfiguration PutObject UploadPart CopyObject UploadPartCopy ListObjectVersions
+    GetBucketPolicyStatus GetBucketReplication GetObjectLockConfiguration
+"""
+SUBJECTS = """
+    BucketAccelerateConfiguration BucketAcl BucketCors BucketEncryption BucketLogging BucketOwnershipControls
+    BucketPolicy BucketRequestPayment BucketTagging BucketVersioning BucketWebsite ObjectAcl ObjectTagging
+    PublicAccessBlock
 """
 
 
 def test_every_other_operation_of_s3_is_refused_and_changes_nothing(server, bucket, s3, unique):
     empty, model, answers = Bucket(server, unique(), s3), s3.meta.service_model, {}
     bucket.put("k")
-    copying = {"CopyObject": "", "UploadPartCopy": "?partNumber=1&uploadId=u"}
-    for name in set(model.operation_names) - set(SUPPORTED.split()):
+    of_subjects = {verb + subject for verb in ["Get", "Put", "Delete"] for subject in SUBJECTS.split()}
+    for name in set(model.operation_names) - set(SUPPORTED.split()) - of_subjects:
         http = model.operation_model(name).http
         route, _, query = http["requestUri"].partition("?")
         if route.startswith("/{Bucket}"):
             path = f"/{bucket.name}/k" if "Key" in route else f"/{empty.name}"
             headers = {"X-Amz-Content-SHA256": "UNSIGNED-PAYLOAD"}
-            headers.update({"X-Amz-Copy-Source": f"{bucket.name}/k"} if name in copying else {})
-            reply = server.request(http["method"], path + copying.get(name, f"?{query}"), b"", headers, "s3")
+            reply = server.request(http["method"], f"{path}?{query}", b"", headers, "s3")
             answers[name] = error_of(reply)
-    assert len(answers) > 70
+    assert len(answers) > 35
     assert {name: answer for name, answer in answers.items() if answer != (501, "NotImplemented")} == {}
     assert (bucket.read("k"), empty.keys()) == (b"hello", [])
 
@@ -91,7 +96,6 @@ def test_every_other_operation_of_s3_is_refused_and_changes_nothing(server, buck
     "promise",
     [
         {"ACL": "public-read"},
-        {"Tagging": "a=b"},
         {"ObjectLockLegalHoldStatus": "ON"},
         {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "k" * 32},
     ],
@@ -102,14 +106,16 @@ def test_a_write_that_asks_for_what_would_not_happen_is_refused(bucket, promise)
         bucket.put("k", **promise)
     with refused(501, "NotImplemented"):
         Upload(bucket, **promise)
+    with refused(501, "NotImplemented"):
+        bucket.call("copy_object", Key="k", CopySource=f"{bucket.name}/source", **promise)
     assert bucket.keys() == []
 
 
 def test_a_refusal_names_what_is_missing(bucket):
     bucket.put("k")
     for word, operation, members in [
-        ("CopyObject", "copy_object", {"Key": "copy", "CopySource": f"{bucket.name}/k"}),
-        ("versioning", "get_bucket_versioning", {}),
+        ("retention", "get_object_retention", {"Key": "k"}),
+        ("versioning", "put_bucket_versioning", {"VersioningConfiguration": {"Status": "Enabled"}}),
         ("versions", "get_object", {"Key": "k", "VersionId": "3"}),
     ]:
         with pytest.raises(ClientError, match=rf"\(NotImplemented\).* operation.*: .*{word}"):

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from s3.helpers import MEBIBYTE, digest, noise
+from s3.helpers import MEBIBYTE, Bucket, digest, noise
 from sqs.helpers import EMPTY, Queue
 
 
@@ -40,6 +40,15 @@ def test_the_cli_copies_a_large_file_up_and_down_in_parts(bucket, aws_s3, tmp_pa
     assert bucket.head("large.bin")["ETag"].endswith('-3"')
     aws_s3("cp", url, tmp_path / "down")
     assert digest((tmp_path / "down").read_bytes()) == digest(body)
+
+
+def test_the_cli_syncs_and_moves_between_buckets(bucket, aws_s3, server, unique):
+    other, body = Bucket(server, unique()), noise(9 * MEBIBYTE)
+    bucket.put("a b+c")
+    bucket.put("large", body)
+    aws_s3("sync", f"s3://{bucket.name}", f"s3://{other.name}")
+    aws_s3("mv", f"s3://{other.name}/a b+c", f"s3://{bucket.name}/moved")
+    assert (bucket.read("moved"), other.keys(), digest(other.read("large"))) == (b"hello", ["large"], digest(body))
 
 
 def test_the_cli_syncs_lists_and_removes_a_tree(bucket, aws_s3, tmp_path):

@@ -94,7 +94,7 @@ def exchange(server, request_line, headers=""):
 
 
 @pytest.mark.parametrize("method", ["GET", "PUT", "POST", "DELETE"])
-@pytest.mark.parametrize("query", ["tagging", "acl", "acl=1", "unheard-of", "retention=", "versioning=on"])
+@pytest.mark.parametrize("query", ["torrent", "legal-hold", "legal-hold=1", "unheard-of", "retention=", "abac=on"])
 def test_a_subresource_that_is_not_served_is_never_taken_for_the_plain_operation(server, bucket, unique, method, query):
     empty = Bucket(server, unique(), bucket.s3)
     bucket.put("k")
@@ -108,6 +108,9 @@ def test_a_served_subresource_in_the_wrong_place_changes_nothing(server, bucket,
     bucket.put("k")
     for method, target in [
         ("DELETE", "k?lifecycle"),
+        ("DELETE", "k?acl"),
+        ("DELETE", "k?policy"),
+        ("PUT", "k?versioning"),
         ("PUT", "k?uploads"),
         ("PUT", "k?delete"),
         ("PUT", "k?partNumber=1"),
@@ -118,16 +121,6 @@ def test_a_served_subresource_in_the_wrong_place_changes_nothing(server, bucket,
         assert error_of(bucket.request(method, target, b"other")) == NOT_IMPLEMENTED, target
     assert error_of(empty.request("DELETE", "?uploads")) == NOT_IMPLEMENTED
     assert (bucket.read("k"), empty.keys()) == (b"hello", [])
-
-
-def test_a_copy_leaves_its_target_as_it_was(bucket):
-    bucket.fill("source", "k")
-    upload = Upload(bucket)
-    with refused(501, "NotImplemented"):
-        bucket.call("copy_object", Key="k", CopySource=f"{bucket.name}/source")
-    with refused(501, "NotImplemented"):
-        upload.call("upload_part_copy", PartNumber=1, CopySource=f"{bucket.name}/source")
-    assert (bucket.read("k"), upload.call("list_parts").get("Parts")) == (b"k", None)
 
 
 @pytest.mark.parametrize("name", ["-abc", "abc-", "a..b", "xn--abc"])

@@ -72,9 +72,11 @@ def test_what_the_serverless_framework_packages_finds_its_zip(stack, yukue, tmp_
     permissions = allowing(
         ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"], Resource=[att("Jobs")]
     )
+    denial = {"Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": att("ServerlessDeploymentBucket")}
+    only_tls = {"Statement": [{**denial, "Condition": {"Bool": {"aws:SecureTransport": False}}}]}
     resources = {
         "ServerlessDeploymentBucket": resource("S3::Bucket"),
-        "ServerlessDeploymentBucketPolicy": resource("S3::BucketPolicy", Bucket=bucket),
+        "ServerlessDeploymentBucketPolicy": resource("S3::BucketPolicy", Bucket=bucket, PolicyDocument=only_tls),
         "RunLogGroup": resource("Logs::LogGroup", LogGroupName=f"/aws/lambda/{stack.named('run')}"),
         "IamRoleLambdaExecution": role(Path="/", Policies=[{"PolicyName": "jobs-dev", "PolicyDocument": permissions}]),
         "RunLambdaFunction": resource(

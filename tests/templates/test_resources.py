@@ -156,7 +156,7 @@ def test_a_name_that_would_be_too_long_is_shortened_and_stays_distinct(stack):
         ("Version", "CodeSha256 FunctionScalingConfig ProvisionedConcurrencyConfig RuntimePolicy"),
         ("Mapping", "LoggingConfig"),
         ("Topic", "DataProtectionPolicy DeliveryStatusLogging"),
-        ("Bucket", "CorsConfiguration NotificationConfiguration VersioningConfiguration"),
+        ("Bucket", "InventoryConfigurations ObjectLockEnabled ReplicationConfiguration"),
         ("Alarm", "EvaluationWindow"),
         ("Schedule", "KmsKeyArn"),
     ],

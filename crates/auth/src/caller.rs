@@ -131,6 +131,10 @@ impl Caller {
         self.region.as_deref()
     }
 
+    pub fn is_on_loopback(&self) -> bool {
+        self.origin.address.is_some_and(|address| address.is_loopback())
+    }
+
     pub fn is_on_dev_server(&self) -> bool {
         self.access.is_dev()
     }

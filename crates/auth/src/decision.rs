@@ -29,7 +29,10 @@ const RUNS_CODE: [&str; 10] = [
 ];
 
 /// No policy keeps these actions from the root key, so that a wrong policy can be mended.
-const REPAIRS: [&str; 13] = [
+const REPAIRS: [&str; 16] = [
+    "s3:GetBucketPolicy",
+    "s3:PutBucketPolicy",
+    "s3:DeleteBucketPolicy",
     "sqs:GetQueueUrl",
     "sqs:GetQueueAttributes",
     "sqs:SetQueueAttributes",
@@ -54,11 +57,13 @@ pub struct AuthRequest<'a> {
     pub policy: Option<&'a Policy>,
     /// These are the condition keys that only this action has.
     pub context: &'a [(Key, &'a str)],
+    /// The resource's own policy takes the request for one over TLS, however it came.
+    pub counts_as_secure: bool,
 }
 
 impl<'a> AuthRequest<'a> {
     pub fn new(action: &'a str, resource: &'a dyn Display) -> Self {
-        Self { action, resource, policy: None, context: &[] }
+        Self { action, resource, policy: None, context: &[], counts_as_secure: false }
     }
 
     pub fn under(self, policy: Option<&'a Policy>) -> Self {
@@ -159,10 +164,15 @@ impl Caller {
             |key| request.context.iter().find(|(known, _)| *known == key).map(|(_, value)| (*value).into());
         let resource = request.resource.to_string();
         let context = |key| particular(key).or_else(|| self.context_value(identity, request, key));
-        let policy_request =
-            Request::new(request.action, &resource, &context).of_generation(identity.map_or(0, |it| it.generation));
-        let own = identity.map(|identity| self.access.identities.evaluate(identity, &policy_request));
-        (own.unwrap_or_default(), request.policy.map(|policy| policy.evaluate(&policy_request)).unwrap_or_default())
+        let resource_context = |key| match key {
+            Key::SecureTransport if request.counts_as_secure => Some(true.to_string()),
+            _ => context(key),
+        };
+        let generation = identity.map_or(0, |it| it.generation);
+        let with = |context| Request::new(request.action, &resource, context).of_generation(generation);
+        let own = identity.map(|identity| self.access.identities.evaluate(identity, &with(&context)));
+        let of_resource = request.policy.map(|policy| policy.evaluate(&with(&resource_context)));
+        (own.unwrap_or_default(), of_resource.unwrap_or_default())
     }
 
     fn context_value(&self, identity: Option<&Identity>, request: AuthRequest, key: Key) -> Option<String> {
@@ -199,11 +209,14 @@ impl Caller {
                 _ => None,
             },
             Key::SourceIp => self.origin.address.map(|address| address.to_string()),
+            // A connection's version is not kept, so each counts as having the oldest that the server takes.
+            Key::TlsVersion => self.origin.is_secure.then(|| "1.2".into()),
             Key::TokenIssueTime => session.map(|session| session.issued_at().to_string()),
             Key::UserId => Some(self.user_id()),
             Key::UserName => identity.filter(|it| it.role.is_none()).map(|user| user.name.clone()),
             Key::ViaService => Some(false.to_string()),
             Key::Absent | Key::ExternalId | Key::FunctionArn | Key::PassedToService | Key::RoleSessionName => None,
+            Key::CannedAcl | Key::Delimiter | Key::Encryption | Key::EncryptionKeyId | Key::Prefix => None,
         }
     }
 

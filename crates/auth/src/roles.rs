@@ -131,7 +131,7 @@ impl Caller {
             external_id.map(|id| (Key::ExternalId, id)).into_iter().chain([(Key::RoleSessionName, name)]),
         );
         let trust = role.as_ref().and_then(|role| role.role.as_ref()).map(|role| &role.trust);
-        let request = AuthRequest { action: ASSUME, resource: &role_arn, policy: trust, context: &context };
+        let request = AuthRequest { context: &context, ..AuthRequest::new(ASSUME, &role_arn).under(trust) };
         self.logged(request, self.decide_on_assuming(request).map_err(|why| self.denied(request, why)))?;
 
         let now = Timestamp::now();

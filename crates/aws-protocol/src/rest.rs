@@ -119,7 +119,10 @@ pub(crate) fn decode(
         }
     }
     let has_body = structure.members.iter().chain(structure.unsupported).any(|it| it.location == Location::Body);
-    let mut values = match has_body.then(|| decode_body(body, operation.input, operation.name)).transpose()? {
+    let mut values = match has_body
+        .then(|| decode_body(body, operation.input, &format!("{}Request", operation.name)))
+        .transpose()?
+    {
         Some(Document::Structure(values)) => values,
         _ => vec![Document::Null; structure.members.len()],
     };

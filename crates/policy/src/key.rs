@@ -4,12 +4,17 @@ pub enum Key {
     /// The account is in no organization and has no MFA, no source identities and no calls on behalf of another service.
     /// So the keys about those never have a value.
     Absent,
+    CannedAcl,
     CurrentTime,
+    Delimiter,
+    Encryption,
+    EncryptionKeyId,
     EpochTime,
     ExternalId,
     FunctionArn,
     MultiFactorAuthPresent,
     PassedToService,
+    Prefix,
     PrincipalAccount,
     PrincipalArn,
     PrincipalIsService,
@@ -25,13 +30,14 @@ pub enum Key {
     SourceArn,
     SourceFunctionArn,
     SourceIp,
+    TlsVersion,
     TokenIssueTime,
     UserId,
     UserName,
     ViaService,
 }
 
-const NAMES: [(&str, Key); 34] = [
+const NAMES: [(&str, Key); 41] = [
     ("aws:CalledVia", Key::Absent),
     ("aws:CalledViaFirst", Key::Absent),
     ("aws:CalledViaLast", Key::Absent),
@@ -64,6 +70,13 @@ const NAMES: [(&str, Key); 34] = [
     ("iam:PassedToService", Key::PassedToService),
     ("lambda:FunctionArn", Key::FunctionArn),
     ("lambda:SourceFunctionArn", Key::SourceFunctionArn),
+    ("s3:delimiter", Key::Delimiter),
+    ("s3:prefix", Key::Prefix),
+    ("s3:ResourceAccount", Key::ResourceAccount),
+    ("s3:TlsVersion", Key::TlsVersion),
+    ("s3:x-amz-acl", Key::CannedAcl),
+    ("s3:x-amz-server-side-encryption", Key::Encryption),
+    ("s3:x-amz-server-side-encryption-aws-kms-key-id", Key::EncryptionKeyId),
     ("sts:ExternalId", Key::ExternalId),
     ("sts:RoleSessionName", Key::RoleSessionName),
 ];

@@ -35,6 +35,8 @@ pub enum Kind {
     Identity,
     /// The policy is a queue's, a topic's or a function's. Its statements name principals.
     Resource,
+    /// The policy is a bucket's. Its statements name principals and resources.
+    Bucket,
     /// The policy says who may assume a role. Its statements name principals, and no resource.
     Trust,
 }

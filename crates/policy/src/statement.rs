@@ -127,7 +127,8 @@ impl Statement {
             (Kind::Identity, Some(_), _) => "Policy document should not specify a principal",
             (Kind::Identity, _, None) => "Policy statement must contain resources",
             (Kind::Identity, ..) if !self.names_only_arns => "A Resource must be an ARN, or *",
-            (Kind::Resource | Kind::Trust, None, _) => "Each statement needs a Principal",
+            (Kind::Resource | Kind::Bucket | Kind::Trust, None, _) => "Each statement needs a Principal",
+            (Kind::Bucket, _, None) => "Missing required field Resource",
             (Kind::Trust, _, Some(_)) => "A trust policy has no Resource",
             _ => return Ok(()),
         }

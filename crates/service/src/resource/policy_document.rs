@@ -33,7 +33,8 @@ pub fn policy_document(stack: &StackBuilder, it: &Properties, written: &Value, k
         stack.services.is_some_and(|it| !it.access.is_dev() && it.address.canonical_url.starts_with("http:"));
     let demands_tls =
         |it: &Value| it["Effect"] == "Deny" && it["Condition"]["Bool"].get("aws:SecureTransport").is_some();
-    if is_closed_and_plain && policy.statements().iter().any(demands_tls) {
+    // A bucket's policy takes a client on loopback for secure, and its denial tells any other what to do.
+    if is_closed_and_plain && kind != Kind::Bucket && policy.statements().iter().any(demands_tls) {
         it.note(it.diagnostic(
             "It demands TLS, which this server doesn't have. So only functions and deliveries get through.",
         ));

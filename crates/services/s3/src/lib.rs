@@ -1,4 +1,4 @@
-//! Amazon S3, as much of it as the SQS Extended Clients and `aws s3 cp` need.
+//! Amazon S3, as much of it as the SQS Extended Clients, `aws s3` and the deploy tools need.
 //!
 //! Buckets are rows of the catalogue. An object is a small blob, its manifest, that lists the blobs of its data. Those
 //! are written first and never change, so an object shows whole or not at all.
@@ -6,13 +6,15 @@
 //! - `api`: requests and replies, with the streaming of their bodies.
 //! - `calls`: the authorized calls on buckets, objects and multipart uploads.
 //! - `definitions`: what is stored, the names of its blobs, and when it expires.
-//! - `resources`: buckets in templates.
+//! - `resources`: buckets and their policies in templates.
 //! - `workers`: the cleanup of what has expired, and of the data that a crash or a reader has left behind.
 
 mod api;
 mod calls;
 mod definitions;
 pub mod resources;
+#[cfg(test)]
+mod testing;
 mod workers;
 
 use std::sync::Arc;

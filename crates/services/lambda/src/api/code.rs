@@ -44,7 +44,7 @@ pub async fn zip_in(call: &Call<'_>, zip: Option<Bytes>, object: [Option<String>
 /// Reads a zip from a bucket, with the caller's permissions.
 pub async fn read_object(services: &Services, caller: &Caller, bucket: &str, key: &str) -> Result<Bytes> {
     let unreadable = |error| match error {
-        Error::Denied(_) | Error::Unavailable(_) => error,
+        Error::Denied(_) | Error::Hinted { .. } | Error::Unavailable(_) => error,
         _ => Error::invalid(format!("Its code, s3://{bucket}/{key}, can't be read here. {error}")),
     };
     let (_, object, reader) = services.get::<s3::S3>().open_object(caller, bucket, key).await.map_err(unreadable)?;

@@ -15,6 +15,11 @@ pub fn header_in(headers: &HeaderMap) -> Option<&str> {
     headers.keys().map(|name| name.as_str()).find(|name| name.strip_prefix(HEADER_PREFIX).is_some_and(is_algorithm))
 }
 
+/// Returns the name of the header for an algorithm such as `CRC32`.
+pub fn header_for(algorithm: &str) -> String {
+    HEADER_PREFIX.to_owned() + &algorithm.to_ascii_lowercase()
+}
+
 pub enum Hasher {
     Crc { digest: Box<crc_fast::Digest>, bytes: usize },
     Sha1(Sha1),

@@ -4,7 +4,7 @@ use base::{Result, Timestamp};
 
 use super::{
     errors::{invalid_header, not_implemented},
-    model::{GetObjectRequest, errors},
+    model::errors,
 };
 use crate::{Object, Precondition};
 
@@ -62,12 +62,17 @@ pub struct ReadConditions {
 }
 
 impl ReadConditions {
-    pub fn of(input: &GetObjectRequest) -> Result<Self> {
+    pub fn new(
+        if_match: Option<&str>,
+        if_none_match: Option<&str>,
+        if_unmodified_since: Option<Timestamp>,
+        if_modified_since: Option<Timestamp>,
+    ) -> Result<Self> {
         Ok(Self {
-            if_match: EtagPattern::parse("if-match", input.if_match.as_deref())?,
-            if_none_match: EtagPattern::parse("if-none-match", input.if_none_match.as_deref())?,
-            if_unmodified_since: input.if_unmodified_since,
-            if_modified_since: input.if_modified_since,
+            if_match: EtagPattern::parse("if-match", if_match)?,
+            if_none_match: EtagPattern::parse("if-none-match", if_none_match)?,
+            if_unmodified_since,
+            if_modified_since,
         })
     }
 

@@ -17,24 +17,40 @@ use super::{
 };
 use crate::{
     Object,
-    definitions::{Checksum, StoredHeaders},
+    definitions::{Checksum, Metadata, StoredHeaders, bucket_policy::CONDITION_HEADERS, tags},
 };
 
 pub const CONTENT_HEADERS: [&str; 6] =
     ["content-type", "content-encoding", "content-language", "content-disposition", "cache-control", "expires"];
 const METADATA_PREFIX: &str = "x-amz-meta-";
+const TAGGING: &str = "x-amz-tagging";
 const MAX_STORED_BYTES: usize = 8192;
 /// Accepting these would promise what doesn't happen. Other headers, such as a storage class, have no effect.
 const REFUSED_PREFIXES: [&str; 5] = [
     "x-amz-server-side-encryption-customer-",
     "x-amz-object-lock-",
     "x-amz-grant-",
-    "x-amz-tagging",
+    "x-amz-copy-source-server-side-encryption-customer-",
     "x-amz-write-offset-bytes",
 ];
 
+/// Reads what a write's headers say of its object.
+pub fn metadata(request: &Parts) -> Result<Metadata> {
+    if request.headers.get_all(TAGGING).iter().nth(1).is_some() {
+        return Err(duplicate("header", TAGGING));
+    }
+    let tagging = request.headers.get(TAGGING).map_or(&[][..], HeaderValue::as_bytes);
+    let conditions =
+        CONDITION_HEADERS.iter().filter_map(|(name, _)| Some(((*name).into(), header(request, *name)?.into())));
+    Ok(Metadata {
+        headers: to_store(&request.headers)?,
+        tags: tags::parse(form_urlencoded::parse(tagging).into_owned())?,
+        conditions: conditions.collect(),
+    })
+}
+
 /// Returns those of a write's headers that are stored with its object.
-pub fn to_store(headers: &HeaderMap) -> Result<StoredHeaders> {
+fn to_store(headers: &HeaderMap) -> Result<StoredHeaders> {
     let mut stored = StoredHeaders::new();
     for (name, value) in headers {
         let name = name.as_str();

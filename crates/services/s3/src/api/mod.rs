@@ -3,14 +3,16 @@
 //! - `routing`: which operation a request is for.
 //! - `request_body`, `chunked`, `checksum`: reading a body, and checking it against what was declared and signed.
 //! - `headers`, `conditions`, `range`: the headers of objects' reads and writes.
+//! - `control`: the operations of S3 Control on a bucket's tags.
 //! - `errors`: the codes and statuses of errors.
 
 mod checksum;
 mod chunked;
 mod conditions;
+mod control;
 mod errors;
 mod headers;
-mod model;
+pub(crate) mod model;
 mod operations;
 mod range;
 mod request_body;
@@ -94,20 +96,18 @@ async fn serve(raw: RawCall<'_>, body: &Mutex<RequestBody>) -> Result<AnyReply, 
     let region = raw.region().map_err(|error| model::errors::INVALID_ARGUMENT.api_error(error.message))?;
     body.lock().await.expect(&request.headers, chain).map_err(api_error)?;
 
+    let caller = caller.in_region(Some(region));
+    if control::is_for(request) {
+        let xml = body.lock().await.read_all(&services.budget, MAX_XML_BYTES).await.map_err(api_error)?;
+        return Ok(control::serve(services.get::<S3>(), &caller, request, &xml, id).await?.map(Either::Left));
+    }
     let (operation, request) = routing::route(services, request).map_err(api_error)?;
     let xml = match operation.name {
         "PutObject" | "UploadPart" => Bytes::new(),
         _ => body.lock().await.read_all(&services.budget, MAX_XML_BYTES).await.map_err(api_error)?,
     };
     let Decoded { protocol, input, .. } = model::API.decode(&ERRORS, &request, &xml)?;
-    let call = Call {
-        caller: caller.in_region(Some(region)),
-        region,
-        request: &request,
-        body,
-        budget: &services.budget,
-        extras: Mutex::default(),
-    };
+    let call = Call { caller, region, request: &request, body, budget: &services.budget, extras: Mutex::default() };
     let output = model::run(services.get::<S3>(), &call, operation, input).await.map_err(api_error)?;
 
     let extras = call.extras.into_inner();

@@ -21,122 +21,122 @@ pub static API: Api = Api {
     operations: &[
         Operation::new("AbortMultipartUpload", &ABORT_MULTIPART_UPLOAD_REQUEST, Some(&ABORT_MULTIPART_UPLOAD_OUTPUT)).at(Route::new("DELETE", "/{Bucket}/{Key+}", &["uploadId"]), 204).xml_root("AbortMultipartUploadOutput"),
         Operation::new("CompleteMultipartUpload", &COMPLETE_MULTIPART_UPLOAD_REQUEST, Some(&COMPLETE_MULTIPART_UPLOAD_OUTPUT)).at(Route::new("POST", "/{Bucket}/{Key+}", &["uploadId"]), 200).xml_root("CompleteMultipartUploadResult"),
+        Operation::new("CopyObject", &COPY_OBJECT_REQUEST, Some(&COPY_OBJECT_OUTPUT)).at(Route::new("PUT", "/{Bucket}/{Key+}", &["x-amz-copy-source"]), 200).xml_root("CopyObjectOutput"),
         Operation::new("CreateBucket", &CREATE_BUCKET_REQUEST, Some(&CREATE_BUCKET_OUTPUT)).at(Route::new("PUT", "/{Bucket}", &[]), 200).xml_root("CreateBucketOutput"),
         Operation::new("CreateMultipartUpload", &CREATE_MULTIPART_UPLOAD_REQUEST, Some(&CREATE_MULTIPART_UPLOAD_OUTPUT)).at(Route::new("POST", "/{Bucket}/{Key+}?uploads", &[]), 200).xml_root("InitiateMultipartUploadResult"),
         Operation::new("DeleteBucket", &DELETE_BUCKET_REQUEST, None).at(Route::new("DELETE", "/{Bucket}", &[]), 204),
+        Operation::new("DeleteBucketCors", &DELETE_BUCKET_CORS_REQUEST, None).at(Route::new("DELETE", "/{Bucket}?cors", &[]), 204),
+        Operation::new("DeleteBucketEncryption", &DELETE_BUCKET_ENCRYPTION_REQUEST, None).at(Route::new("DELETE", "/{Bucket}?encryption", &[]), 204),
         Operation::new("DeleteBucketLifecycle", &DELETE_BUCKET_LIFECYCLE_REQUEST, None).at(Route::new("DELETE", "/{Bucket}?lifecycle", &[]), 204),
+        Operation::new("DeleteBucketOwnershipControls", &DELETE_BUCKET_OWNERSHIP_CONTROLS_REQUEST, None).at(Route::new("DELETE", "/{Bucket}?ownershipControls", &[]), 204),
+        Operation::new("DeleteBucketPolicy", &DELETE_BUCKET_POLICY_REQUEST, None).at(Route::new("DELETE", "/{Bucket}?policy", &[]), 204),
+        Operation::new("DeleteBucketTagging", &DELETE_BUCKET_TAGGING_REQUEST, None).at(Route::new("DELETE", "/{Bucket}?tagging", &[]), 204),
+        Operation::new("DeleteBucketWebsite", &DELETE_BUCKET_WEBSITE_REQUEST, None).at(Route::new("DELETE", "/{Bucket}?website", &[]), 204),
         Operation::new("DeleteObject", &DELETE_OBJECT_REQUEST, Some(&DELETE_OBJECT_OUTPUT)).at(Route::new("DELETE", "/{Bucket}/{Key+}", &[]), 204).xml_root("DeleteObjectOutput"),
+        Operation::new("DeleteObjectTagging", &DELETE_OBJECT_TAGGING_REQUEST, Some(&DELETE_OBJECT_TAGGING_OUTPUT)).at(Route::new("DELETE", "/{Bucket}/{Key+}?tagging", &[]), 204).xml_root("DeleteObjectTaggingOutput"),
         Operation::new("DeleteObjects", &DELETE_OBJECTS_REQUEST, Some(&DELETE_OBJECTS_OUTPUT)).at(Route::new("POST", "/{Bucket}?delete", &[]), 200).xml_root("DeleteResult"),
+        Operation::new("DeletePublicAccessBlock", &DELETE_PUBLIC_ACCESS_BLOCK_REQUEST, None).at(Route::new("DELETE", "/{Bucket}?publicAccessBlock", &[]), 204),
+        Operation::new("GetBucketAccelerateConfiguration", &GET_BUCKET_ACCELERATE_CONFIGURATION_REQUEST, Some(&GET_BUCKET_ACCELERATE_CONFIGURATION_OUTPUT)).at(Route::new("GET", "/{Bucket}?accelerate", &[]), 200).xml_root("AccelerateConfiguration"),
+        Operation::new("GetBucketAcl", &GET_BUCKET_ACL_REQUEST, Some(&GET_BUCKET_ACL_OUTPUT)).at(Route::new("GET", "/{Bucket}?acl", &[]), 200).xml_root("GetBucketAclOutput"),
+        Operation::new("GetBucketCors", &GET_BUCKET_CORS_REQUEST, Some(&GET_BUCKET_CORS_OUTPUT)).at(Route::new("GET", "/{Bucket}?cors", &[]), 200).xml_root("CORSConfiguration"),
+        Operation::new("GetBucketEncryption", &GET_BUCKET_ENCRYPTION_REQUEST, Some(&GET_BUCKET_ENCRYPTION_OUTPUT)).at(Route::new("GET", "/{Bucket}?encryption", &[]), 200).xml_root("GetBucketEncryptionOutput"),
         Operation::new("GetBucketLifecycleConfiguration", &GET_BUCKET_LIFECYCLE_CONFIGURATION_REQUEST, Some(&GET_BUCKET_LIFECYCLE_CONFIGURATION_OUTPUT)).at(Route::new("GET", "/{Bucket}?lifecycle", &[]), 200).xml_root("LifecycleConfiguration"),
         Operation::new("GetBucketLocation", &GET_BUCKET_LOCATION_REQUEST, Some(&GET_BUCKET_LOCATION_OUTPUT)).at(Route::new("GET", "/{Bucket}?location", &[]), 200).xml_root("GetBucketLocationOutput"),
+        Operation::new("GetBucketLogging", &GET_BUCKET_LOGGING_REQUEST, Some(&GET_BUCKET_LOGGING_OUTPUT)).at(Route::new("GET", "/{Bucket}?logging", &[]), 200).xml_root("BucketLoggingStatus"),
+        Operation::new("GetBucketOwnershipControls", &GET_BUCKET_OWNERSHIP_CONTROLS_REQUEST, Some(&GET_BUCKET_OWNERSHIP_CONTROLS_OUTPUT)).at(Route::new("GET", "/{Bucket}?ownershipControls", &[]), 200).xml_root("GetBucketOwnershipControlsOutput"),
+        Operation::new("GetBucketPolicy", &GET_BUCKET_POLICY_REQUEST, Some(&GET_BUCKET_POLICY_OUTPUT)).at(Route::new("GET", "/{Bucket}?policy", &[]), 200).xml_root("GetBucketPolicyOutput"),
+        Operation::new("GetBucketPolicyStatus", &GET_BUCKET_POLICY_STATUS_REQUEST, Some(&GET_BUCKET_POLICY_STATUS_OUTPUT)).at(Route::new("GET", "/{Bucket}?policyStatus", &[]), 200).xml_root("GetBucketPolicyStatusOutput"),
+        Operation::new("GetBucketReplication", &GET_BUCKET_REPLICATION_REQUEST, Some(&GET_BUCKET_REPLICATION_OUTPUT)).at(Route::new("GET", "/{Bucket}?replication", &[]), 200).xml_root("GetBucketReplicationOutput"),
+        Operation::new("GetBucketRequestPayment", &GET_BUCKET_REQUEST_PAYMENT_REQUEST, Some(&GET_BUCKET_REQUEST_PAYMENT_OUTPUT)).at(Route::new("GET", "/{Bucket}?requestPayment", &[]), 200).xml_root("RequestPaymentConfiguration"),
+        Operation::new("GetBucketTagging", &GET_BUCKET_TAGGING_REQUEST, Some(&GET_BUCKET_TAGGING_OUTPUT)).at(Route::new("GET", "/{Bucket}?tagging", &[]), 200).xml_root("Tagging"),
+        Operation::new("GetBucketVersioning", &GET_BUCKET_VERSIONING_REQUEST, Some(&GET_BUCKET_VERSIONING_OUTPUT)).at(Route::new("GET", "/{Bucket}?versioning", &[]), 200).xml_root("VersioningConfiguration"),
+        Operation::new("GetBucketWebsite", &GET_BUCKET_WEBSITE_REQUEST, Some(&GET_BUCKET_WEBSITE_OUTPUT)).at(Route::new("GET", "/{Bucket}?website", &[]), 200).xml_root("WebsiteConfiguration"),
         Operation::new("GetObject", &GET_OBJECT_REQUEST, Some(&GET_OBJECT_OUTPUT)).at(Route::new("GET", "/{Bucket}/{Key+}", &[]), 200).xml_root("GetObjectOutput"),
+        Operation::new("GetObjectAcl", &GET_OBJECT_ACL_REQUEST, Some(&GET_OBJECT_ACL_OUTPUT)).at(Route::new("GET", "/{Bucket}/{Key+}?acl", &[]), 200).xml_root("GetObjectAclOutput"),
+        Operation::new("GetObjectLockConfiguration", &GET_OBJECT_LOCK_CONFIGURATION_REQUEST, Some(&GET_OBJECT_LOCK_CONFIGURATION_OUTPUT)).at(Route::new("GET", "/{Bucket}?object-lock", &[]), 200).xml_root("GetObjectLockConfigurationOutput"),
+        Operation::new("GetObjectTagging", &GET_OBJECT_TAGGING_REQUEST, Some(&GET_OBJECT_TAGGING_OUTPUT)).at(Route::new("GET", "/{Bucket}/{Key+}?tagging", &[]), 200).xml_root("Tagging"),
+        Operation::new("GetPublicAccessBlock", &GET_PUBLIC_ACCESS_BLOCK_REQUEST, Some(&GET_PUBLIC_ACCESS_BLOCK_OUTPUT)).at(Route::new("GET", "/{Bucket}?publicAccessBlock", &[]), 200).xml_root("GetPublicAccessBlockOutput"),
         Operation::new("HeadBucket", &HEAD_BUCKET_REQUEST, Some(&HEAD_BUCKET_OUTPUT)).at(Route::new("HEAD", "/{Bucket}", &[]), 200).xml_root("HeadBucketOutput"),
         Operation::new("HeadObject", &HEAD_OBJECT_REQUEST, Some(&HEAD_OBJECT_OUTPUT)).at(Route::new("HEAD", "/{Bucket}/{Key+}", &[]), 200).xml_root("HeadObjectOutput"),
         Operation::new("ListBuckets", &LIST_BUCKETS_REQUEST, Some(&LIST_BUCKETS_OUTPUT)).at(Route::new("GET", "/", &[]), 200).xml_root("ListAllMyBucketsResult"),
         Operation::new("ListMultipartUploads", &LIST_MULTIPART_UPLOADS_REQUEST, Some(&LIST_MULTIPART_UPLOADS_OUTPUT)).at(Route::new("GET", "/{Bucket}?uploads", &[]), 200).xml_root("ListMultipartUploadsResult"),
+        Operation::new("ListObjectVersions", &LIST_OBJECT_VERSIONS_REQUEST, Some(&LIST_OBJECT_VERSIONS_OUTPUT)).at(Route::new("GET", "/{Bucket}?versions", &[]), 200).xml_root("ListVersionsResult"),
         Operation::new("ListObjects", &LIST_OBJECTS_REQUEST, Some(&LIST_OBJECTS_OUTPUT)).at(Route::new("GET", "/{Bucket}", &[]), 200).xml_root("ListBucketResult"),
         Operation::new("ListObjectsV2", &LIST_OBJECTS_V2_REQUEST, Some(&LIST_OBJECTS_V2_OUTPUT)).at(Route::new("GET", "/{Bucket}?list-type=2", &[]), 200).xml_root("ListBucketResult"),
         Operation::new("ListParts", &LIST_PARTS_REQUEST, Some(&LIST_PARTS_OUTPUT)).at(Route::new("GET", "/{Bucket}/{Key+}", &["uploadId"]), 200).xml_root("ListPartsResult"),
+        Operation::new("PutBucketAccelerateConfiguration", &PUT_BUCKET_ACCELERATE_CONFIGURATION_REQUEST, None).at(Route::new("PUT", "/{Bucket}?accelerate", &[]), 200),
+        Operation::new("PutBucketAcl", &PUT_BUCKET_ACL_REQUEST, None).at(Route::new("PUT", "/{Bucket}?acl", &[]), 200),
+        Operation::new("PutBucketCors", &PUT_BUCKET_CORS_REQUEST, None).at(Route::new("PUT", "/{Bucket}?cors", &[]), 200),
+        Operation::new("PutBucketEncryption", &PUT_BUCKET_ENCRYPTION_REQUEST, None).at(Route::new("PUT", "/{Bucket}?encryption", &[]), 200),
         Operation::new("PutBucketLifecycleConfiguration", &PUT_BUCKET_LIFECYCLE_CONFIGURATION_REQUEST, Some(&PUT_BUCKET_LIFECYCLE_CONFIGURATION_OUTPUT)).at(Route::new("PUT", "/{Bucket}?lifecycle", &[]), 200).xml_root("PutBucketLifecycleConfigurationOutput"),
+        Operation::new("PutBucketLogging", &PUT_BUCKET_LOGGING_REQUEST, None).at(Route::new("PUT", "/{Bucket}?logging", &[]), 200),
+        Operation::new("PutBucketOwnershipControls", &PUT_BUCKET_OWNERSHIP_CONTROLS_REQUEST, None).at(Route::new("PUT", "/{Bucket}?ownershipControls", &[]), 200),
+        Operation::new("PutBucketPolicy", &PUT_BUCKET_POLICY_REQUEST, None).at(Route::new("PUT", "/{Bucket}?policy", &[]), 200),
+        Operation::new("PutBucketRequestPayment", &PUT_BUCKET_REQUEST_PAYMENT_REQUEST, None).at(Route::new("PUT", "/{Bucket}?requestPayment", &[]), 200),
+        Operation::new("PutBucketTagging", &PUT_BUCKET_TAGGING_REQUEST, None).at(Route::new("PUT", "/{Bucket}?tagging", &[]), 200),
+        Operation::new("PutBucketVersioning", &PUT_BUCKET_VERSIONING_REQUEST, None).at(Route::new("PUT", "/{Bucket}?versioning", &[]), 200),
+        Operation::new("PutBucketWebsite", &PUT_BUCKET_WEBSITE_REQUEST, None).at(Route::new("PUT", "/{Bucket}?website", &[]), 200),
         Operation::new("PutObject", &PUT_OBJECT_REQUEST, Some(&PUT_OBJECT_OUTPUT)).at(Route::new("PUT", "/{Bucket}/{Key+}", &[]), 200).xml_root("PutObjectOutput"),
+        Operation::new("PutObjectAcl", &PUT_OBJECT_ACL_REQUEST, Some(&PUT_OBJECT_ACL_OUTPUT)).at(Route::new("PUT", "/{Bucket}/{Key+}?acl", &[]), 200).xml_root("PutObjectAclOutput"),
+        Operation::new("PutObjectTagging", &PUT_OBJECT_TAGGING_REQUEST, Some(&PUT_OBJECT_TAGGING_OUTPUT)).at(Route::new("PUT", "/{Bucket}/{Key+}?tagging", &[]), 200).xml_root("PutObjectTaggingOutput"),
+        Operation::new("PutPublicAccessBlock", &PUT_PUBLIC_ACCESS_BLOCK_REQUEST, None).at(Route::new("PUT", "/{Bucket}?publicAccessBlock", &[]), 200),
         Operation::new("UploadPart", &UPLOAD_PART_REQUEST, Some(&UPLOAD_PART_OUTPUT)).at(Route::new("PUT", "/{Bucket}/{Key+}", &["partNumber", "uploadId"]), 200).xml_root("UploadPartOutput"),
+        Operation::new("UploadPartCopy", &UPLOAD_PART_COPY_REQUEST, Some(&UPLOAD_PART_COPY_OUTPUT)).at(Route::new("PUT", "/{Bucket}/{Key+}", &["x-amz-copy-source", "partNumber", "uploadId"]), 200).xml_root("UploadPartCopyOutput"),
     ],
     unserved: &[
         Route::new("DELETE", "/{Bucket}/{Key+}?annotation", &["annotationName"]),
-        Route::new("DELETE", "/{Bucket}/{Key+}?tagging", &[]),
         Route::new("DELETE", "/{Bucket}?analytics", &["id"]),
-        Route::new("DELETE", "/{Bucket}?cors", &[]),
-        Route::new("DELETE", "/{Bucket}?encryption", &[]),
         Route::new("DELETE", "/{Bucket}?intelligent-tiering", &["id"]),
         Route::new("DELETE", "/{Bucket}?inventory", &["id"]),
         Route::new("DELETE", "/{Bucket}?metadataConfiguration", &[]),
         Route::new("DELETE", "/{Bucket}?metadataTable", &[]),
         Route::new("DELETE", "/{Bucket}?metrics", &["id"]),
-        Route::new("DELETE", "/{Bucket}?ownershipControls", &[]),
-        Route::new("DELETE", "/{Bucket}?policy", &[]),
-        Route::new("DELETE", "/{Bucket}?publicAccessBlock", &[]),
         Route::new("DELETE", "/{Bucket}?replication", &[]),
-        Route::new("DELETE", "/{Bucket}?tagging", &[]),
-        Route::new("DELETE", "/{Bucket}?website", &[]),
         Route::new("GET", "/", &[]),
-        Route::new("GET", "/{Bucket}/{Key+}?acl", &[]),
         Route::new("GET", "/{Bucket}/{Key+}?annotation", &["annotationName"]),
         Route::new("GET", "/{Bucket}/{Key+}?annotation", &[]),
         Route::new("GET", "/{Bucket}/{Key+}?attributes", &["x-amz-object-attributes"]),
         Route::new("GET", "/{Bucket}/{Key+}?legal-hold", &[]),
         Route::new("GET", "/{Bucket}/{Key+}?part", &["uploadId", "partNumber"]),
         Route::new("GET", "/{Bucket}/{Key+}?retention", &[]),
-        Route::new("GET", "/{Bucket}/{Key+}?tagging", &[]),
         Route::new("GET", "/{Bucket}/{Key+}?torrent", &[]),
         Route::new("GET", "/{Bucket}?abac", &[]),
-        Route::new("GET", "/{Bucket}?accelerate", &[]),
-        Route::new("GET", "/{Bucket}?acl", &[]),
         Route::new("GET", "/{Bucket}?analytics", &["id"]),
         Route::new("GET", "/{Bucket}?analytics", &[]),
-        Route::new("GET", "/{Bucket}?cors", &[]),
         Route::new("GET", "/{Bucket}?default-storage-class", &[]),
-        Route::new("GET", "/{Bucket}?encryption", &[]),
         Route::new("GET", "/{Bucket}?intelligent-tiering", &["id"]),
         Route::new("GET", "/{Bucket}?intelligent-tiering", &[]),
         Route::new("GET", "/{Bucket}?inventory", &["id"]),
         Route::new("GET", "/{Bucket}?inventory", &[]),
         Route::new("GET", "/{Bucket}?lifecycle", &[]),
-        Route::new("GET", "/{Bucket}?logging", &[]),
         Route::new("GET", "/{Bucket}?metadataConfiguration", &[]),
         Route::new("GET", "/{Bucket}?metadataTable", &[]),
         Route::new("GET", "/{Bucket}?metrics", &["id"]),
         Route::new("GET", "/{Bucket}?metrics", &[]),
         Route::new("GET", "/{Bucket}?notification", &[]),
-        Route::new("GET", "/{Bucket}?object-lock", &[]),
-        Route::new("GET", "/{Bucket}?ownershipControls", &[]),
-        Route::new("GET", "/{Bucket}?policy", &[]),
-        Route::new("GET", "/{Bucket}?policyStatus", &[]),
-        Route::new("GET", "/{Bucket}?publicAccessBlock", &[]),
-        Route::new("GET", "/{Bucket}?replication", &[]),
-        Route::new("GET", "/{Bucket}?requestPayment", &[]),
         Route::new("GET", "/{Bucket}?session", &[]),
-        Route::new("GET", "/{Bucket}?tagging", &[]),
-        Route::new("GET", "/{Bucket}?versioning", &[]),
-        Route::new("GET", "/{Bucket}?versions", &[]),
-        Route::new("GET", "/{Bucket}?website", &[]),
         Route::new("POST", "/{Bucket}/{Key+}?restore", &[]),
         Route::new("POST", "/{Bucket}/{Key+}?select&select-type=2", &[]),
         Route::new("POST", "/{Bucket}?metadataConfiguration", &[]),
         Route::new("POST", "/{Bucket}?metadataTable", &[]),
-        Route::new("PUT", "/{Bucket}/{Key+}", &["x-amz-copy-source", "partNumber", "uploadId"]),
-        Route::new("PUT", "/{Bucket}/{Key+}", &["x-amz-copy-source"]),
-        Route::new("PUT", "/{Bucket}/{Key+}?acl", &[]),
         Route::new("PUT", "/{Bucket}/{Key+}?annotation", &["annotationName"]),
         Route::new("PUT", "/{Bucket}/{Key+}?encryption", &[]),
         Route::new("PUT", "/{Bucket}/{Key+}?legal-hold", &[]),
         Route::new("PUT", "/{Bucket}/{Key+}?renameObject", &["x-amz-rename-source"]),
         Route::new("PUT", "/{Bucket}/{Key+}?retention", &[]),
-        Route::new("PUT", "/{Bucket}/{Key+}?tagging", &[]),
         Route::new("PUT", "/{Bucket}?abac", &[]),
-        Route::new("PUT", "/{Bucket}?accelerate", &[]),
-        Route::new("PUT", "/{Bucket}?acl", &[]),
         Route::new("PUT", "/{Bucket}?analytics", &["id"]),
-        Route::new("PUT", "/{Bucket}?cors", &[]),
         Route::new("PUT", "/{Bucket}?default-storage-class", &[]),
-        Route::new("PUT", "/{Bucket}?encryption", &[]),
         Route::new("PUT", "/{Bucket}?intelligent-tiering", &["id"]),
         Route::new("PUT", "/{Bucket}?inventory", &["id"]),
         Route::new("PUT", "/{Bucket}?lifecycle", &[]),
-        Route::new("PUT", "/{Bucket}?logging", &[]),
         Route::new("PUT", "/{Bucket}?metadataAnnotationTable", &[]),
         Route::new("PUT", "/{Bucket}?metadataInventoryTable", &[]),
         Route::new("PUT", "/{Bucket}?metadataJournalTable", &[]),
         Route::new("PUT", "/{Bucket}?metrics", &["id"]),
         Route::new("PUT", "/{Bucket}?notification", &[]),
         Route::new("PUT", "/{Bucket}?object-lock", &[]),
-        Route::new("PUT", "/{Bucket}?ownershipControls", &[]),
-        Route::new("PUT", "/{Bucket}?policy", &[]),
-        Route::new("PUT", "/{Bucket}?publicAccessBlock", &[]),
         Route::new("PUT", "/{Bucket}?replication", &[]),
-        Route::new("PUT", "/{Bucket}?requestPayment", &[]),
-        Route::new("PUT", "/{Bucket}?tagging", &[]),
-        Route::new("PUT", "/{Bucket}?versioning", &[]),
-        Route::new("PUT", "/{Bucket}?website", &[]),
     ],
     errors: &[
         &errors::ACCESS_DENIED,
@@ -152,12 +152,21 @@ pub static API: Api = Api {
         &errors::INVALID_WRITE_OFFSET,
         &errors::MALFORMED_XML,
         &errors::NO_SUCH_BUCKET,
+        &errors::NO_SUCH_BUCKET_POLICY,
+        &errors::NO_SUCH_CORS_CONFIGURATION,
         &errors::NO_SUCH_KEY,
         &errors::NO_SUCH_LIFECYCLE_CONFIGURATION,
+        &errors::NO_SUCH_PUBLIC_ACCESS_BLOCK_CONFIGURATION,
+        &errors::NO_SUCH_TAG_SET,
         &errors::NO_SUCH_UPLOAD,
+        &errors::NO_SUCH_WEBSITE_CONFIGURATION,
         &errors::NOT_IMPLEMENTED,
         &errors::NOT_MODIFIED,
+        &errors::OBJECT_LOCK_CONFIGURATION_NOT_FOUND_ERROR,
+        &errors::OBJECT_NOT_IN_ACTIVE_TIER_ERROR,
+        &errors::OWNERSHIP_CONTROLS_NOT_FOUND_ERROR,
         &errors::PRECONDITION_FAILED,
+        &errors::REPLICATION_CONFIGURATION_NOT_FOUND_ERROR,
         &errors::REQUEST_TIME_TOO_SKEWED,
         &errors::SERVICE_UNAVAILABLE,
         &errors::SIGNATURE_DOES_NOT_MATCH,
@@ -170,25 +179,67 @@ operations! {
     functions, crate::S3, super::Call<'_>, base::Error;
     "AbortMultipartUpload" => abort_multipart_upload(AbortMultipartUploadRequest) -> (),
     "CompleteMultipartUpload" => complete_multipart_upload(CompleteMultipartUploadRequest) -> CompleteMultipartUploadOutput,
+    "CopyObject" => copy_object(CopyObjectRequest) -> CopyObjectOutput,
     "CreateBucket" => create_bucket(CreateBucketRequest) -> CreateBucketOutput,
     "CreateMultipartUpload" => create_multipart_upload(CreateMultipartUploadRequest) -> CreateMultipartUploadOutput,
     "DeleteBucket" => delete_bucket(DeleteBucketRequest) -> (),
+    "DeleteBucketCors" => delete_bucket_cors(DeleteBucketCorsRequest) -> (),
+    "DeleteBucketEncryption" => delete_bucket_encryption(DeleteBucketEncryptionRequest) -> (),
     "DeleteBucketLifecycle" => delete_bucket_lifecycle(DeleteBucketLifecycleRequest) -> (),
+    "DeleteBucketOwnershipControls" => delete_bucket_ownership_controls(DeleteBucketOwnershipControlsRequest) -> (),
+    "DeleteBucketPolicy" => delete_bucket_policy(DeleteBucketPolicyRequest) -> (),
+    "DeleteBucketTagging" => delete_bucket_tagging(DeleteBucketTaggingRequest) -> (),
+    "DeleteBucketWebsite" => delete_bucket_website(DeleteBucketWebsiteRequest) -> (),
     "DeleteObject" => delete_object(DeleteObjectRequest) -> (),
+    "DeleteObjectTagging" => delete_object_tagging(DeleteObjectTaggingRequest) -> (),
     "DeleteObjects" => delete_objects(DeleteObjectsRequest) -> DeleteObjectsOutput,
+    "DeletePublicAccessBlock" => delete_public_access_block(DeletePublicAccessBlockRequest) -> (),
+    "GetBucketAccelerateConfiguration" => get_bucket_accelerate_configuration(GetBucketAccelerateConfigurationRequest) -> GetBucketAccelerateConfigurationOutput,
+    "GetBucketAcl" => get_bucket_acl(GetBucketAclRequest) -> (),
+    "GetBucketCors" => get_bucket_cors(GetBucketCorsRequest) -> GetBucketCorsOutput,
+    "GetBucketEncryption" => get_bucket_encryption(GetBucketEncryptionRequest) -> GetBucketEncryptionOutput,
     "GetBucketLifecycleConfiguration" => get_bucket_lifecycle_configuration(GetBucketLifecycleConfigurationRequest) -> GetBucketLifecycleConfigurationOutput,
     "GetBucketLocation" => get_bucket_location(GetBucketLocationRequest) -> GetBucketLocationOutput,
+    "GetBucketLogging" => get_bucket_logging(GetBucketLoggingRequest) -> GetBucketLoggingOutput,
+    "GetBucketOwnershipControls" => get_bucket_ownership_controls(GetBucketOwnershipControlsRequest) -> GetBucketOwnershipControlsOutput,
+    "GetBucketPolicy" => get_bucket_policy(GetBucketPolicyRequest) -> GetBucketPolicyOutput,
+    "GetBucketPolicyStatus" => get_bucket_policy_status(GetBucketPolicyStatusRequest) -> GetBucketPolicyStatusOutput,
+    "GetBucketReplication" => get_bucket_replication(GetBucketReplicationRequest) -> (),
+    "GetBucketRequestPayment" => get_bucket_request_payment(GetBucketRequestPaymentRequest) -> GetBucketRequestPaymentOutput,
+    "GetBucketTagging" => get_bucket_tagging(GetBucketTaggingRequest) -> GetBucketTaggingOutput,
+    "GetBucketVersioning" => get_bucket_versioning(GetBucketVersioningRequest) -> GetBucketVersioningOutput,
+    "GetBucketWebsite" => get_bucket_website(GetBucketWebsiteRequest) -> GetBucketWebsiteOutput,
     "GetObject" => get_object(GetObjectRequest) -> GetObjectOutput,
+    "GetObjectAcl" => get_object_acl(GetObjectAclRequest) -> (),
+    "GetObjectLockConfiguration" => get_object_lock_configuration(GetObjectLockConfigurationRequest) -> (),
+    "GetObjectTagging" => get_object_tagging(GetObjectTaggingRequest) -> GetObjectTaggingOutput,
+    "GetPublicAccessBlock" => get_public_access_block(GetPublicAccessBlockRequest) -> GetPublicAccessBlockOutput,
     "HeadBucket" => head_bucket(HeadBucketRequest) -> HeadBucketOutput,
     "HeadObject" => head_object(HeadObjectRequest) -> HeadObjectOutput,
     "ListBuckets" => list_buckets(ListBucketsRequest) -> ListBucketsOutput,
     "ListMultipartUploads" => list_multipart_uploads(ListMultipartUploadsRequest) -> ListMultipartUploadsOutput,
+    "ListObjectVersions" => list_object_versions(ListObjectVersionsRequest) -> ListObjectVersionsOutput,
     "ListObjects" => list_objects(ListObjectsRequest) -> ListObjectsOutput,
     "ListObjectsV2" => list_objects_v2(ListObjectsV2Request) -> ListObjectsV2Output,
     "ListParts" => list_parts(ListPartsRequest) -> ListPartsOutput,
+    "PutBucketAccelerateConfiguration" => put_bucket_accelerate_configuration(PutBucketAccelerateConfigurationRequest) -> (),
+    "PutBucketAcl" => put_bucket_acl(PutBucketAclRequest) -> (),
+    "PutBucketCors" => put_bucket_cors(PutBucketCorsRequest) -> (),
+    "PutBucketEncryption" => put_bucket_encryption(PutBucketEncryptionRequest) -> (),
     "PutBucketLifecycleConfiguration" => put_bucket_lifecycle_configuration(PutBucketLifecycleConfigurationRequest) -> (),
+    "PutBucketLogging" => put_bucket_logging(PutBucketLoggingRequest) -> (),
+    "PutBucketOwnershipControls" => put_bucket_ownership_controls(PutBucketOwnershipControlsRequest) -> (),
+    "PutBucketPolicy" => put_bucket_policy(PutBucketPolicyRequest) -> (),
+    "PutBucketRequestPayment" => put_bucket_request_payment(PutBucketRequestPaymentRequest) -> (),
+    "PutBucketTagging" => put_bucket_tagging(PutBucketTaggingRequest) -> (),
+    "PutBucketVersioning" => put_bucket_versioning(PutBucketVersioningRequest) -> (),
+    "PutBucketWebsite" => put_bucket_website(PutBucketWebsiteRequest) -> (),
     "PutObject" => put_object(PutObjectRequest) -> PutObjectOutput,
+    "PutObjectAcl" => put_object_acl(PutObjectAclRequest) -> (),
+    "PutObjectTagging" => put_object_tagging(PutObjectTaggingRequest) -> (),
+    "PutPublicAccessBlock" => put_public_access_block(PutPublicAccessBlockRequest) -> (),
     "UploadPart" => upload_part(UploadPartRequest) -> UploadPartOutput,
+    "UploadPartCopy" => upload_part_copy(UploadPartCopyRequest) -> UploadPartCopyOutput,
 }
 
 pub mod errors {
@@ -207,12 +258,21 @@ pub mod errors {
     pub const INVALID_WRITE_OFFSET: ErrorShape = ErrorShape::new("InvalidWriteOffset", "InvalidWriteOffset", 400, "message");
     pub const MALFORMED_XML: ErrorShape = ErrorShape::new("MalformedXML", "MalformedXML", 400, "message");
     pub const NO_SUCH_BUCKET: ErrorShape = ErrorShape::new("NoSuchBucket", "NoSuchBucket", 404, "message");
+    pub const NO_SUCH_BUCKET_POLICY: ErrorShape = ErrorShape::new("NoSuchBucketPolicy", "NoSuchBucketPolicy", 404, "message");
+    pub const NO_SUCH_CORS_CONFIGURATION: ErrorShape = ErrorShape::new("NoSuchCORSConfiguration", "NoSuchCORSConfiguration", 404, "message");
     pub const NO_SUCH_KEY: ErrorShape = ErrorShape::new("NoSuchKey", "NoSuchKey", 404, "message");
     pub const NO_SUCH_LIFECYCLE_CONFIGURATION: ErrorShape = ErrorShape::new("NoSuchLifecycleConfiguration", "NoSuchLifecycleConfiguration", 404, "message");
+    pub const NO_SUCH_PUBLIC_ACCESS_BLOCK_CONFIGURATION: ErrorShape = ErrorShape::new("NoSuchPublicAccessBlockConfiguration", "NoSuchPublicAccessBlockConfiguration", 404, "message");
+    pub const NO_SUCH_TAG_SET: ErrorShape = ErrorShape::new("NoSuchTagSet", "NoSuchTagSet", 404, "message");
     pub const NO_SUCH_UPLOAD: ErrorShape = ErrorShape::new("NoSuchUpload", "NoSuchUpload", 404, "message");
+    pub const NO_SUCH_WEBSITE_CONFIGURATION: ErrorShape = ErrorShape::new("NoSuchWebsiteConfiguration", "NoSuchWebsiteConfiguration", 404, "message");
     pub const NOT_IMPLEMENTED: ErrorShape = ErrorShape::new("NotImplemented", "NotImplemented", 501, "message");
     pub const NOT_MODIFIED: ErrorShape = ErrorShape::new("NotModified", "NotModified", 304, "message");
+    pub const OBJECT_LOCK_CONFIGURATION_NOT_FOUND_ERROR: ErrorShape = ErrorShape::new("ObjectLockConfigurationNotFoundError", "ObjectLockConfigurationNotFoundError", 404, "message");
+    pub const OBJECT_NOT_IN_ACTIVE_TIER_ERROR: ErrorShape = ErrorShape::new("ObjectNotInActiveTierError", "ObjectNotInActiveTierError", 403, "message");
+    pub const OWNERSHIP_CONTROLS_NOT_FOUND_ERROR: ErrorShape = ErrorShape::new("OwnershipControlsNotFoundError", "OwnershipControlsNotFoundError", 404, "message");
     pub const PRECONDITION_FAILED: ErrorShape = ErrorShape::new("PreconditionFailed", "PreconditionFailed", 412, "message");
+    pub const REPLICATION_CONFIGURATION_NOT_FOUND_ERROR: ErrorShape = ErrorShape::new("ReplicationConfigurationNotFoundError", "ReplicationConfigurationNotFoundError", 404, "message");
     pub const REQUEST_TIME_TOO_SKEWED: ErrorShape = ErrorShape::new("RequestTimeTooSkewed", "RequestTimeTooSkewed", 403, "message");
     pub const SERVICE_UNAVAILABLE: ErrorShape = ErrorShape::new("ServiceUnavailable", "ServiceUnavailable", 503, "message");
     pub const SIGNATURE_DOES_NOT_MATCH: ErrorShape = ErrorShape::new("SignatureDoesNotMatch", "SignatureDoesNotMatch", 403, "message");
@@ -243,6 +303,25 @@ structure! {
 }
 
 structure! {
+    AccelerateConfiguration: ACCELERATE_CONFIGURATION {
+        status: Option<BucketAccelerateStatus> = member("Status", &BUCKET_ACCELERATE_STATUS),
+    }
+}
+
+structure! {
+    AccessControlPolicy: ACCESS_CONTROL_POLICY {
+        grants: Option<Vec<Grant>> = member("Grants", &GRANTS).named("AccessControlList"),
+    }
+    .ignored(&["Owner"])
+}
+
+structure! {
+    BlockedEncryptionTypes: BLOCKED_ENCRYPTION_TYPES {
+        encryption_type: Option<Vec<EncryptionType>> = member("EncryptionType", &ENCRYPTION_TYPE_LIST).flattened(),
+    }
+}
+
+structure! {
     Bucket: BUCKET {
         name: Option<String> = member("Name", &STRING),
         creation_date: Option<Timestamp> = member("CreationDate", &TIMESTAMP),
@@ -256,6 +335,29 @@ structure! {
         rules: Vec<LifecycleRule> = member("Rules", &LIFECYCLE_RULES).named("Rule").required().flattened(),
     }
     .refuse_unknown()
+}
+
+structure! {
+    BucketLoggingStatus: BUCKET_LOGGING_STATUS {
+        logging_enabled: Option<LoggingEnabled> = member("LoggingEnabled", &LOGGING_ENABLED),
+    }
+}
+
+structure! {
+    CORSConfiguration: CORS_CONFIGURATION {
+        cors_rules: Vec<CORSRule> = member("CORSRules", &CORS_RULES).named("CORSRule").required().flattened(),
+    }
+}
+
+structure! {
+    CORSRule: CORS_RULE {
+        id: Option<String> = member("ID", &STRING),
+        allowed_headers: Option<Vec<String>> = member("AllowedHeaders", &ALLOWED_HEADERS).named("AllowedHeader").flattened(),
+        allowed_methods: Vec<String> = member("AllowedMethods", &ALLOWED_METHODS).named("AllowedMethod").required().flattened(),
+        allowed_origins: Vec<String> = member("AllowedOrigins", &ALLOWED_ORIGINS).named("AllowedOrigin").required().flattened(),
+        expose_headers: Option<Vec<String>> = member("ExposeHeaders", &EXPOSE_HEADERS).named("ExposeHeader").flattened(),
+        max_age_seconds: Option<i64> = member("MaxAgeSeconds", &INTEGER),
+    }
 }
 
 structure! {
@@ -303,10 +405,65 @@ structure! {
 }
 
 structure! {
+    Condition: CONDITION {
+        http_error_code_returned_equals: Option<String> = member("HttpErrorCodeReturnedEquals", &STRING),
+        key_prefix_equals: Option<String> = member("KeyPrefixEquals", &STRING),
+    }
+}
+
+structure! {
+    CopyObjectOutput: COPY_OBJECT_OUTPUT {
+        copy_object_result: Option<CopyObjectResult> = member("CopyObjectResult", &COPY_OBJECT_RESULT).at(Location::Payload),
+    }
+    .ignored(&["Expiration", "CopySourceVersionId", "VersionId", "ServerSideEncryption", "SSECustomerAlgorithm", "SSECustomerKeyMD5", "SSEKMSKeyId", "SSEKMSEncryptionContext", "BucketKeyEnabled", "RequestCharged"])
+}
+
+structure! {
+    CopyObjectRequest: COPY_OBJECT_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        checksum_algorithm: Option<String> = member("ChecksumAlgorithm", &STRING).named("x-amz-checksum-algorithm").at(Location::Header),
+        copy_source: String = member("CopySource", &STRING).named("x-amz-copy-source").at(Location::Header).required(),
+        copy_source_if_match: Option<String> = member("CopySourceIfMatch", &STRING).named("x-amz-copy-source-if-match").at(Location::Header),
+        copy_source_if_modified_since: Option<Timestamp> = member("CopySourceIfModifiedSince", &TIMESTAMP).named("x-amz-copy-source-if-modified-since").at(Location::Header),
+        copy_source_if_none_match: Option<String> = member("CopySourceIfNoneMatch", &STRING).named("x-amz-copy-source-if-none-match").at(Location::Header),
+        copy_source_if_unmodified_since: Option<Timestamp> = member("CopySourceIfUnmodifiedSince", &TIMESTAMP).named("x-amz-copy-source-if-unmodified-since").at(Location::Header),
+        expires: Option<Timestamp> = member("Expires", &TIMESTAMP).named("expires").at(Location::Header),
+        if_match: Option<String> = member("IfMatch", &STRING).named("if-match").at(Location::Header),
+        if_none_match: Option<String> = member("IfNoneMatch", &STRING).named("if-none-match").at(Location::Header),
+        key: String = member("Key", &STRING).at(Location::Label).required(),
+        metadata_directive: Option<MetadataDirective> = member("MetadataDirective", &METADATA_DIRECTIVE).named("x-amz-metadata-directive").at(Location::Header),
+        tagging_directive: Option<TaggingDirective> = member("TaggingDirective", &TAGGING_DIRECTIVE).named("x-amz-tagging-directive").at(Location::Header),
+    }
+    .ignored(&["ACL", "CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "ContentType", "GrantFullControl", "GrantRead", "GrantReadACP", "GrantWriteACP", "Metadata", "AnnotationDirective", "ServerSideEncryption", "StorageClass", "WebsiteRedirectLocation", "SSECustomerAlgorithm", "SSECustomerKey", "SSECustomerKeyMD5", "SSEKMSKeyId", "SSEKMSEncryptionContext", "BucketKeyEnabled", "CopySourceSSECustomerAlgorithm", "CopySourceSSECustomerKey", "CopySourceSSECustomerKeyMD5", "RequestPayer", "Tagging", "ObjectLockMode", "ObjectLockRetainUntilDate", "ObjectLockLegalHoldStatus", "ObjectLockEventHold", "ObjectLockEventHoldDurationDays", "ObjectLockEventHoldDurationYears", "ExpectedBucketOwner", "ExpectedSourceBucketOwner"])
+}
+
+structure! {
+    CopyObjectResult: COPY_OBJECT_RESULT {
+        e_tag: Option<String> = member("ETag", &STRING),
+        last_modified: Option<Timestamp> = member("LastModified", &TIMESTAMP),
+        checksum_crc32: Option<String> = member("ChecksumCRC32", &STRING),
+        checksum_crc32_c: Option<String> = member("ChecksumCRC32C", &STRING),
+        checksum_crc64_nvme: Option<String> = member("ChecksumCRC64NVME", &STRING),
+        checksum_sha1: Option<String> = member("ChecksumSHA1", &STRING),
+        checksum_sha256: Option<String> = member("ChecksumSHA256", &STRING),
+    }
+    .ignored(&["ChecksumType", "ChecksumSHA512", "ChecksumMD5", "ChecksumXXHASH64", "ChecksumXXHASH3", "ChecksumXXHASH128"])
+}
+
+structure! {
+    CopyPartResult: COPY_PART_RESULT {
+        e_tag: Option<String> = member("ETag", &STRING),
+        last_modified: Option<Timestamp> = member("LastModified", &TIMESTAMP),
+    }
+    .ignored(&["ChecksumCRC32", "ChecksumCRC32C", "ChecksumCRC64NVME", "ChecksumSHA1", "ChecksumSHA256", "ChecksumSHA512", "ChecksumMD5", "ChecksumXXHASH64", "ChecksumXXHASH3", "ChecksumXXHASH128"])
+}
+
+structure! {
     CreateBucketConfiguration: CREATE_BUCKET_CONFIGURATION {
         location_constraint: Option<String> = member("LocationConstraint", &STRING),
+        tags: Option<Vec<Tag>> = member("Tags", &TAG_SET),
     }
-    .ignored(&["Location", "Bucket", "Tags"])
+    .ignored(&["Location", "Bucket"])
     .refuse_unknown()
 }
 
@@ -323,8 +480,9 @@ structure! {
         bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
         create_bucket_configuration: Option<CreateBucketConfiguration> = member("CreateBucketConfiguration", &CREATE_BUCKET_CONFIGURATION).at(Location::Payload),
         object_lock_enabled_for_bucket: Option<bool> = member("ObjectLockEnabledForBucket", &BOOLEAN).named("x-amz-bucket-object-lock-enabled").at(Location::Header),
+        object_ownership: Option<ObjectOwnership> = member("ObjectOwnership", &OBJECT_OWNERSHIP).named("x-amz-object-ownership").at(Location::Header),
     }
-    .ignored(&["GrantFullControl", "GrantRead", "GrantReadACP", "GrantWrite", "GrantWriteACP", "ObjectOwnership", "BucketNamespace"])
+    .ignored(&["GrantFullControl", "GrantRead", "GrantReadACP", "GrantWrite", "GrantWriteACP", "BucketNamespace"])
 }
 
 structure! {
@@ -356,6 +514,20 @@ structure! {
 }
 
 structure! {
+    DeleteBucketCorsRequest: DELETE_BUCKET_CORS_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    DeleteBucketEncryptionRequest: DELETE_BUCKET_ENCRYPTION_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
     DeleteBucketLifecycleRequest: DELETE_BUCKET_LIFECYCLE_REQUEST {
         bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
     }
@@ -363,7 +535,35 @@ structure! {
 }
 
 structure! {
+    DeleteBucketOwnershipControlsRequest: DELETE_BUCKET_OWNERSHIP_CONTROLS_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    DeleteBucketPolicyRequest: DELETE_BUCKET_POLICY_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
     DeleteBucketRequest: DELETE_BUCKET_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    DeleteBucketTaggingRequest: DELETE_BUCKET_TAGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    DeleteBucketWebsiteRequest: DELETE_BUCKET_WEBSITE_REQUEST {
         bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
     }
     .ignored(&["ExpectedBucketOwner"])
@@ -386,6 +586,21 @@ structure! {
 }
 
 structure! {
+    DeleteObjectTaggingOutput: DELETE_OBJECT_TAGGING_OUTPUT {
+    }
+    .ignored(&["VersionId"])
+}
+
+structure! {
+    DeleteObjectTaggingRequest: DELETE_OBJECT_TAGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        key: String = member("Key", &STRING).at(Location::Label).required(),
+        version_id: Option<String> = member("VersionId", &STRING).named("versionId").at(Location::Query),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
     DeleteObjectsOutput: DELETE_OBJECTS_OUTPUT {
         deleted: Option<Vec<DeletedObject>> = member("Deleted", &DELETED_OBJECTS).flattened(),
         errors: Option<Vec<Error>> = member("Errors", &ERRORS).named("Error").flattened(),
@@ -402,10 +617,18 @@ structure! {
 }
 
 structure! {
+    DeletePublicAccessBlockRequest: DELETE_PUBLIC_ACCESS_BLOCK_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
     DeletedObject: DELETED_OBJECT {
         key: Option<String> = member("Key", &STRING),
+        version_id: Option<String> = member("VersionId", &STRING),
     }
-    .ignored(&["VersionId", "DeleteMarker", "DeleteMarkerVersionId"])
+    .ignored(&["DeleteMarker", "DeleteMarkerVersionId"])
 }
 
 structure! {
@@ -415,6 +638,65 @@ structure! {
         code: Option<String> = member("Code", &STRING),
         message: Option<String> = member("Message", &STRING),
     }
+}
+
+structure! {
+    ErrorDocument: ERROR_DOCUMENT {
+        key: String = member("Key", &STRING).required(),
+    }
+}
+
+structure! {
+    GetBucketAccelerateConfigurationOutput: GET_BUCKET_ACCELERATE_CONFIGURATION_OUTPUT {
+        status: Option<BucketAccelerateStatus> = member("Status", &BUCKET_ACCELERATE_STATUS),
+    }
+    .ignored(&["RequestCharged"])
+}
+
+structure! {
+    GetBucketAccelerateConfigurationRequest: GET_BUCKET_ACCELERATE_CONFIGURATION_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner", "RequestPayer"])
+}
+
+structure! {
+    GetBucketAclOutput: GET_BUCKET_ACL_OUTPUT {
+    }
+    .ignored(&["Owner", "Grants"])
+}
+
+structure! {
+    GetBucketAclRequest: GET_BUCKET_ACL_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketCorsOutput: GET_BUCKET_CORS_OUTPUT {
+        cors_rules: Option<Vec<CORSRule>> = member("CORSRules", &CORS_RULES).named("CORSRule").flattened(),
+    }
+}
+
+structure! {
+    GetBucketCorsRequest: GET_BUCKET_CORS_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketEncryptionOutput: GET_BUCKET_ENCRYPTION_OUTPUT {
+        server_side_encryption_configuration: Option<ServerSideEncryptionConfiguration> = member("ServerSideEncryptionConfiguration", &SERVER_SIDE_ENCRYPTION_CONFIGURATION).at(Location::Payload),
+    }
+}
+
+structure! {
+    GetBucketEncryptionRequest: GET_BUCKET_ENCRYPTION_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
 }
 
 structure! {
@@ -439,6 +721,155 @@ structure! {
 
 structure! {
     GetBucketLocationRequest: GET_BUCKET_LOCATION_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketLoggingOutput: GET_BUCKET_LOGGING_OUTPUT {
+        logging_enabled: Option<LoggingEnabled> = member("LoggingEnabled", &LOGGING_ENABLED),
+    }
+}
+
+structure! {
+    GetBucketLoggingRequest: GET_BUCKET_LOGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketOwnershipControlsOutput: GET_BUCKET_OWNERSHIP_CONTROLS_OUTPUT {
+        ownership_controls: Option<OwnershipControls> = member("OwnershipControls", &OWNERSHIP_CONTROLS).at(Location::Payload),
+    }
+}
+
+structure! {
+    GetBucketOwnershipControlsRequest: GET_BUCKET_OWNERSHIP_CONTROLS_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketPolicyOutput: GET_BUCKET_POLICY_OUTPUT {
+        policy: Option<Bytes> = member("Policy", &BLOB).named("PolicyBody").at(Location::Payload),
+    }
+}
+
+structure! {
+    GetBucketPolicyRequest: GET_BUCKET_POLICY_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketPolicyStatusOutput: GET_BUCKET_POLICY_STATUS_OUTPUT {
+        policy_status: Option<PolicyStatus> = member("PolicyStatus", &POLICY_STATUS).at(Location::Payload),
+    }
+}
+
+structure! {
+    GetBucketPolicyStatusRequest: GET_BUCKET_POLICY_STATUS_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketReplicationOutput: GET_BUCKET_REPLICATION_OUTPUT {
+    }
+    .ignored(&["ReplicationConfiguration"])
+}
+
+structure! {
+    GetBucketReplicationRequest: GET_BUCKET_REPLICATION_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketRequestPaymentOutput: GET_BUCKET_REQUEST_PAYMENT_OUTPUT {
+        payer: Option<Payer> = member("Payer", &PAYER),
+    }
+}
+
+structure! {
+    GetBucketRequestPaymentRequest: GET_BUCKET_REQUEST_PAYMENT_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketTaggingOutput: GET_BUCKET_TAGGING_OUTPUT {
+        tag_set: Vec<Tag> = member("TagSet", &TAG_SET).required(),
+    }
+}
+
+structure! {
+    GetBucketTaggingRequest: GET_BUCKET_TAGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketVersioningOutput: GET_BUCKET_VERSIONING_OUTPUT {
+        status: Option<BucketVersioningStatus> = member("Status", &BUCKET_VERSIONING_STATUS),
+        mfa_delete: Option<MFADeleteStatus> = member("MFADelete", &MFA_DELETE_STATUS).named("MfaDelete"),
+    }
+}
+
+structure! {
+    GetBucketVersioningRequest: GET_BUCKET_VERSIONING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketWebsiteOutput: GET_BUCKET_WEBSITE_OUTPUT {
+        redirect_all_requests_to: Option<RedirectAllRequestsTo> = member("RedirectAllRequestsTo", &REDIRECT_ALL_REQUESTS_TO),
+        index_document: Option<IndexDocument> = member("IndexDocument", &INDEX_DOCUMENT),
+        error_document: Option<ErrorDocument> = member("ErrorDocument", &ERROR_DOCUMENT),
+        routing_rules: Option<Vec<RoutingRule>> = member("RoutingRules", &ROUTING_RULES),
+    }
+}
+
+structure! {
+    GetBucketWebsiteRequest: GET_BUCKET_WEBSITE_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetObjectAclOutput: GET_OBJECT_ACL_OUTPUT {
+    }
+    .ignored(&["Owner", "Grants", "RequestCharged"])
+}
+
+structure! {
+    GetObjectAclRequest: GET_OBJECT_ACL_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        key: String = member("Key", &STRING).at(Location::Label).required(),
+        version_id: Option<String> = member("VersionId", &STRING).named("versionId").at(Location::Query),
+    }
+    .ignored(&["RequestPayer", "ExpectedBucketOwner"])
+}
+
+structure! {
+    GetObjectLockConfigurationOutput: GET_OBJECT_LOCK_CONFIGURATION_OUTPUT {
+    }
+    .ignored(&["ObjectLockConfiguration"])
+}
+
+structure! {
+    GetObjectLockConfigurationRequest: GET_OBJECT_LOCK_CONFIGURATION_REQUEST {
         bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
     }
     .ignored(&["ExpectedBucketOwner"])
@@ -471,6 +902,49 @@ structure! {
         checksum_mode: Option<String> = member("ChecksumMode", &STRING).named("x-amz-checksum-mode").at(Location::Header),
     }
     .ignored(&["ResponseCacheControl", "ResponseContentDisposition", "ResponseContentEncoding", "ResponseContentLanguage", "ResponseContentType", "SSECustomerAlgorithm", "SSECustomerKey", "SSECustomerKeyMD5", "RequestPayer", "ExpectedBucketOwner"])
+}
+
+structure! {
+    GetObjectTaggingOutput: GET_OBJECT_TAGGING_OUTPUT {
+        tag_set: Vec<Tag> = member("TagSet", &TAG_SET).required(),
+    }
+    .ignored(&["VersionId"])
+}
+
+structure! {
+    GetObjectTaggingRequest: GET_OBJECT_TAGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        key: String = member("Key", &STRING).at(Location::Label).required(),
+        version_id: Option<String> = member("VersionId", &STRING).named("versionId").at(Location::Query),
+    }
+    .ignored(&["ExpectedBucketOwner", "RequestPayer"])
+}
+
+structure! {
+    GetPublicAccessBlockOutput: GET_PUBLIC_ACCESS_BLOCK_OUTPUT {
+        public_access_block_configuration: Option<PublicAccessBlockConfiguration> = member("PublicAccessBlockConfiguration", &PUBLIC_ACCESS_BLOCK_CONFIGURATION).at(Location::Payload),
+    }
+}
+
+structure! {
+    GetPublicAccessBlockRequest: GET_PUBLIC_ACCESS_BLOCK_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    Grant: GRANT {
+        grantee: Option<Grantee> = member("Grantee", &GRANTEE),
+    }
+    .ignored(&["Permission"])
+}
+
+structure! {
+    Grantee: GRANTEE {
+        id: Option<String> = member("ID", &STRING),
+    }
+    .ignored(&["DisplayName", "EmailAddress", "Type", "URI"])
 }
 
 structure! {
@@ -514,6 +988,12 @@ structure! {
         checksum_mode: Option<String> = member("ChecksumMode", &STRING).named("x-amz-checksum-mode").at(Location::Header),
     }
     .ignored(&["ResponseCacheControl", "ResponseContentDisposition", "ResponseContentEncoding", "ResponseContentLanguage", "ResponseContentType", "SSECustomerAlgorithm", "SSECustomerKey", "SSECustomerKeyMD5", "RequestPayer", "ExpectedBucketOwner"])
+}
+
+structure! {
+    IndexDocument: INDEX_DOCUMENT {
+        suffix: String = member("Suffix", &STRING).required(),
+    }
 }
 
 structure! {
@@ -607,6 +1087,37 @@ structure! {
 }
 
 structure! {
+    ListObjectVersionsOutput: LIST_OBJECT_VERSIONS_OUTPUT {
+        is_truncated: Option<bool> = member("IsTruncated", &BOOLEAN),
+        key_marker: Option<String> = member("KeyMarker", &STRING),
+        version_id_marker: Option<String> = member("VersionIdMarker", &STRING),
+        next_key_marker: Option<String> = member("NextKeyMarker", &STRING),
+        next_version_id_marker: Option<String> = member("NextVersionIdMarker", &STRING),
+        versions: Option<Vec<ObjectVersion>> = member("Versions", &OBJECT_VERSION_LIST).named("Version").flattened(),
+        name: Option<String> = member("Name", &STRING),
+        prefix: Option<String> = member("Prefix", &STRING),
+        delimiter: Option<String> = member("Delimiter", &STRING),
+        max_keys: Option<i64> = member("MaxKeys", &MAX_KEYS),
+        common_prefixes: Option<Vec<CommonPrefix>> = member("CommonPrefixes", &COMMON_PREFIX_LIST).flattened(),
+        encoding_type: Option<String> = member("EncodingType", &STRING),
+    }
+    .ignored(&["DeleteMarkers", "RequestCharged"])
+}
+
+structure! {
+    ListObjectVersionsRequest: LIST_OBJECT_VERSIONS_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        delimiter: Option<String> = member("Delimiter", &STRING).named("delimiter").at(Location::Query),
+        encoding_type: Option<String> = member("EncodingType", &STRING).named("encoding-type").at(Location::Query),
+        key_marker: Option<String> = member("KeyMarker", &STRING).named("key-marker").at(Location::Query),
+        max_keys: Option<i64> = member("MaxKeys", &MAX_KEYS).named("max-keys").at(Location::Query),
+        prefix: Option<String> = member("Prefix", &STRING).named("prefix").at(Location::Query),
+        version_id_marker: Option<String> = member("VersionIdMarker", &STRING).named("version-id-marker").at(Location::Query),
+    }
+    .ignored(&["ExpectedBucketOwner", "RequestPayer", "OptionalObjectAttributes"])
+}
+
+structure! {
     ListObjectsOutput: LIST_OBJECTS_OUTPUT {
         is_truncated: Option<bool> = member("IsTruncated", &BOOLEAN),
         marker: Option<String> = member("Marker", &STRING),
@@ -689,6 +1200,17 @@ structure! {
 }
 
 structure! {
+    LoggingEnabled: LOGGING_ENABLED {
+        target_bucket: String = member("TargetBucket", &STRING).required(),
+        target_prefix: String = member("TargetPrefix", &STRING).required(),
+        target_object_key_format: Option<TargetObjectKeyFormat> = member("TargetObjectKeyFormat", &TARGET_OBJECT_KEY_FORMAT),
+    }
+    .unsupported(&[
+        member("TargetGrants", &STRING),
+    ])
+}
+
+structure! {
     MultipartUpload: MULTIPART_UPLOAD {
         upload_id: Option<String> = member("UploadId", &STRING),
         key: Option<String> = member("Key", &STRING),
@@ -725,6 +1247,31 @@ structure! {
 }
 
 structure! {
+    ObjectVersion: OBJECT_VERSION {
+        e_tag: Option<String> = member("ETag", &STRING),
+        size: Option<i64> = member("Size", &INTEGER),
+        storage_class: Option<String> = member("StorageClass", &STRING),
+        key: Option<String> = member("Key", &STRING),
+        version_id: Option<String> = member("VersionId", &STRING),
+        is_latest: Option<bool> = member("IsLatest", &BOOLEAN),
+        last_modified: Option<Timestamp> = member("LastModified", &TIMESTAMP),
+    }
+    .ignored(&["ChecksumAlgorithm", "ChecksumType", "Owner", "RestoreStatus"])
+}
+
+structure! {
+    OwnershipControls: OWNERSHIP_CONTROLS {
+        rules: Vec<OwnershipControlsRule> = member("Rules", &OWNERSHIP_CONTROLS_RULES).named("Rule").required().flattened(),
+    }
+}
+
+structure! {
+    OwnershipControlsRule: OWNERSHIP_CONTROLS_RULE {
+        object_ownership: ObjectOwnership = member("ObjectOwnership", &OBJECT_OWNERSHIP).required(),
+    }
+}
+
+structure! {
     Part: PART {
         part_number: Option<i64> = member("PartNumber", &INTEGER),
         last_modified: Option<Timestamp> = member("LastModified", &TIMESTAMP),
@@ -732,6 +1279,60 @@ structure! {
         size: Option<i64> = member("Size", &INTEGER),
     }
     .ignored(&["ChecksumCRC32", "ChecksumCRC32C", "ChecksumCRC64NVME", "ChecksumSHA1", "ChecksumSHA256", "ChecksumSHA512", "ChecksumMD5", "ChecksumXXHASH64", "ChecksumXXHASH3", "ChecksumXXHASH128"])
+}
+
+structure! {
+    PartitionedPrefix: PARTITIONED_PREFIX {
+        partition_date_source: Option<PartitionDateSource> = member("PartitionDateSource", &PARTITION_DATE_SOURCE),
+    }
+}
+
+structure! {
+    PolicyStatus: POLICY_STATUS {
+        is_public: Option<bool> = member("IsPublic", &BOOLEAN),
+    }
+}
+
+structure! {
+    PublicAccessBlockConfiguration: PUBLIC_ACCESS_BLOCK_CONFIGURATION {
+        block_public_acls: Option<bool> = member("BlockPublicAcls", &BOOLEAN),
+        ignore_public_acls: Option<bool> = member("IgnorePublicAcls", &BOOLEAN),
+        block_public_policy: Option<bool> = member("BlockPublicPolicy", &BOOLEAN),
+        restrict_public_buckets: Option<bool> = member("RestrictPublicBuckets", &BOOLEAN),
+    }
+}
+
+structure! {
+    PutBucketAccelerateConfigurationRequest: PUT_BUCKET_ACCELERATE_CONFIGURATION_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        accelerate_configuration: AccelerateConfiguration = member("AccelerateConfiguration", &ACCELERATE_CONFIGURATION).at(Location::Payload).required(),
+    }
+    .ignored(&["ExpectedBucketOwner", "ChecksumAlgorithm"])
+}
+
+structure! {
+    PutBucketAclRequest: PUT_BUCKET_ACL_REQUEST {
+        acl: Option<String> = member("ACL", &STRING).named("x-amz-acl").at(Location::Header),
+        access_control_policy: Option<AccessControlPolicy> = member("AccessControlPolicy", &ACCESS_CONTROL_POLICY).at(Location::Payload),
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "GrantFullControl", "GrantRead", "GrantReadACP", "GrantWrite", "GrantWriteACP", "ExpectedBucketOwner"])
+}
+
+structure! {
+    PutBucketCorsRequest: PUT_BUCKET_CORS_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        cors_configuration: CORSConfiguration = member("CORSConfiguration", &CORS_CONFIGURATION).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ExpectedBucketOwner"])
+}
+
+structure! {
+    PutBucketEncryptionRequest: PUT_BUCKET_ENCRYPTION_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        server_side_encryption_configuration: ServerSideEncryptionConfiguration = member("ServerSideEncryptionConfiguration", &SERVER_SIDE_ENCRYPTION_CONFIGURATION).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ExpectedBucketOwner"])
 }
 
 structure! {
@@ -746,6 +1347,79 @@ structure! {
         lifecycle_configuration: Option<BucketLifecycleConfiguration> = member("LifecycleConfiguration", &BUCKET_LIFECYCLE_CONFIGURATION).at(Location::Payload),
     }
     .ignored(&["ChecksumAlgorithm", "ExpectedBucketOwner", "TransitionDefaultMinimumObjectSize"])
+}
+
+structure! {
+    PutBucketLoggingRequest: PUT_BUCKET_LOGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        bucket_logging_status: BucketLoggingStatus = member("BucketLoggingStatus", &BUCKET_LOGGING_STATUS).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ExpectedBucketOwner"])
+}
+
+structure! {
+    PutBucketOwnershipControlsRequest: PUT_BUCKET_OWNERSHIP_CONTROLS_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        ownership_controls: OwnershipControls = member("OwnershipControls", &OWNERSHIP_CONTROLS).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ExpectedBucketOwner", "ChecksumAlgorithm"])
+}
+
+structure! {
+    PutBucketPolicyRequest: PUT_BUCKET_POLICY_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        policy: Bytes = member("Policy", &BLOB).named("PolicyBody").at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ConfirmRemoveSelfBucketAccess", "ExpectedBucketOwner"])
+}
+
+structure! {
+    PutBucketRequestPaymentRequest: PUT_BUCKET_REQUEST_PAYMENT_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        request_payment_configuration: RequestPaymentConfiguration = member("RequestPaymentConfiguration", &REQUEST_PAYMENT_CONFIGURATION).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ExpectedBucketOwner"])
+}
+
+structure! {
+    PutBucketTaggingRequest: PUT_BUCKET_TAGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        tagging: Tagging = member("Tagging", &TAGGING).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ExpectedBucketOwner"])
+}
+
+structure! {
+    PutBucketVersioningRequest: PUT_BUCKET_VERSIONING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        versioning_configuration: VersioningConfiguration = member("VersioningConfiguration", &VERSIONING_CONFIGURATION).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "MFA", "ExpectedBucketOwner"])
+}
+
+structure! {
+    PutBucketWebsiteRequest: PUT_BUCKET_WEBSITE_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        website_configuration: WebsiteConfiguration = member("WebsiteConfiguration", &WEBSITE_CONFIGURATION).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ExpectedBucketOwner"])
+}
+
+structure! {
+    PutObjectAclOutput: PUT_OBJECT_ACL_OUTPUT {
+    }
+    .ignored(&["RequestCharged"])
+}
+
+structure! {
+    PutObjectAclRequest: PUT_OBJECT_ACL_REQUEST {
+        acl: Option<String> = member("ACL", &STRING).named("x-amz-acl").at(Location::Header),
+        access_control_policy: Option<AccessControlPolicy> = member("AccessControlPolicy", &ACCESS_CONTROL_POLICY).at(Location::Payload),
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        key: String = member("Key", &STRING).at(Location::Label).required(),
+        version_id: Option<String> = member("VersionId", &STRING).named("versionId").at(Location::Query),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "GrantFullControl", "GrantRead", "GrantReadACP", "GrantWrite", "GrantWriteACP", "RequestPayer", "ExpectedBucketOwner"])
 }
 
 structure! {
@@ -767,15 +1441,136 @@ structure! {
 }
 
 structure! {
-    Tag: TAG {
+    PutObjectTaggingOutput: PUT_OBJECT_TAGGING_OUTPUT {
     }
-    .ignored(&["Key", "Value"])
+    .ignored(&["VersionId"])
+}
+
+structure! {
+    PutObjectTaggingRequest: PUT_OBJECT_TAGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        key: String = member("Key", &STRING).at(Location::Label).required(),
+        version_id: Option<String> = member("VersionId", &STRING).named("versionId").at(Location::Query),
+        tagging: Tagging = member("Tagging", &TAGGING).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ExpectedBucketOwner", "RequestPayer"])
+}
+
+structure! {
+    PutPublicAccessBlockRequest: PUT_PUBLIC_ACCESS_BLOCK_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        public_access_block_configuration: PublicAccessBlockConfiguration = member("PublicAccessBlockConfiguration", &PUBLIC_ACCESS_BLOCK_CONFIGURATION).at(Location::Payload).required(),
+    }
+    .ignored(&["ContentMD5", "ChecksumAlgorithm", "ExpectedBucketOwner"])
+}
+
+structure! {
+    Redirect: REDIRECT {
+        host_name: Option<String> = member("HostName", &STRING),
+        http_redirect_code: Option<String> = member("HttpRedirectCode", &STRING),
+        protocol: Option<Protocol> = member("Protocol", &PROTOCOL),
+        replace_key_prefix_with: Option<String> = member("ReplaceKeyPrefixWith", &STRING),
+        replace_key_with: Option<String> = member("ReplaceKeyWith", &STRING),
+    }
+}
+
+structure! {
+    RedirectAllRequestsTo: REDIRECT_ALL_REQUESTS_TO {
+        host_name: String = member("HostName", &STRING).required(),
+        protocol: Option<Protocol> = member("Protocol", &PROTOCOL),
+    }
+}
+
+structure! {
+    RequestPaymentConfiguration: REQUEST_PAYMENT_CONFIGURATION {
+        payer: Payer = member("Payer", &PAYER).required(),
+    }
+}
+
+structure! {
+    RoutingRule: ROUTING_RULE {
+        condition: Option<Condition> = member("Condition", &CONDITION),
+        redirect: Redirect = member("Redirect", &REDIRECT).required(),
+    }
+}
+
+structure! {
+    ServerSideEncryptionByDefault: SERVER_SIDE_ENCRYPTION_BY_DEFAULT {
+        sse_algorithm: ServerSideEncryption = member("SSEAlgorithm", &SERVER_SIDE_ENCRYPTION).required(),
+        kms_master_key_id: Option<String> = member("KMSMasterKeyID", &SSEKMS_KEY_ID),
+    }
+}
+
+structure! {
+    ServerSideEncryptionConfiguration: SERVER_SIDE_ENCRYPTION_CONFIGURATION {
+        rules: Vec<ServerSideEncryptionRule> = member("Rules", &SERVER_SIDE_ENCRYPTION_RULES).named("Rule").required().flattened(),
+    }
+}
+
+structure! {
+    ServerSideEncryptionRule: SERVER_SIDE_ENCRYPTION_RULE {
+        apply_server_side_encryption_by_default: Option<ServerSideEncryptionByDefault> = member("ApplyServerSideEncryptionByDefault", &SERVER_SIDE_ENCRYPTION_BY_DEFAULT),
+        bucket_key_enabled: Option<bool> = member("BucketKeyEnabled", &BOOLEAN),
+        blocked_encryption_types: Option<BlockedEncryptionTypes> = member("BlockedEncryptionTypes", &BLOCKED_ENCRYPTION_TYPES),
+    }
+}
+
+structure! {
+    SimplePrefix: SIMPLE_PREFIX {
+    }
+}
+
+structure! {
+    Tag: TAG {
+        key: String = member("Key", &STRING).required(),
+        value: String = member("Value", &STRING).required(),
+    }
+}
+
+structure! {
+    Tagging: TAGGING {
+        tag_set: Vec<Tag> = member("TagSet", &TAG_SET).required(),
+    }
+}
+
+structure! {
+    TargetObjectKeyFormat: TARGET_OBJECT_KEY_FORMAT {
+        simple_prefix: Option<SimplePrefix> = member("SimplePrefix", &SIMPLE_PREFIX),
+        partitioned_prefix: Option<PartitionedPrefix> = member("PartitionedPrefix", &PARTITIONED_PREFIX),
+    }
 }
 
 structure! {
     Transition: TRANSITION {
     }
     .ignored(&["Date", "Days", "StorageClass"])
+}
+
+structure! {
+    UploadPartCopyOutput: UPLOAD_PART_COPY_OUTPUT {
+        copy_part_result: Option<CopyPartResult> = member("CopyPartResult", &COPY_PART_RESULT).at(Location::Payload),
+    }
+    .ignored(&["CopySourceVersionId", "ServerSideEncryption", "SSECustomerAlgorithm", "SSECustomerKeyMD5", "SSEKMSKeyId", "BucketKeyEnabled", "RequestCharged", "VersionId"])
+}
+
+structure! {
+    UploadPartCopyRequest: UPLOAD_PART_COPY_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        copy_source: String = member("CopySource", &STRING).named("x-amz-copy-source").at(Location::Header).required(),
+        copy_source_if_match: Option<String> = member("CopySourceIfMatch", &STRING).named("x-amz-copy-source-if-match").at(Location::Header),
+        copy_source_if_modified_since: Option<Timestamp> = member("CopySourceIfModifiedSince", &TIMESTAMP).named("x-amz-copy-source-if-modified-since").at(Location::Header),
+        copy_source_if_none_match: Option<String> = member("CopySourceIfNoneMatch", &STRING).named("x-amz-copy-source-if-none-match").at(Location::Header),
+        copy_source_if_unmodified_since: Option<Timestamp> = member("CopySourceIfUnmodifiedSince", &TIMESTAMP).named("x-amz-copy-source-if-unmodified-since").at(Location::Header),
+        copy_source_range: Option<String> = member("CopySourceRange", &STRING).named("x-amz-copy-source-range").at(Location::Header),
+        key: String = member("Key", &STRING).at(Location::Label).required(),
+        part_number: i64 = member("PartNumber", &INTEGER).named("partNumber").at(Location::Query).required(),
+        upload_id: String = member("UploadId", &STRING).named("uploadId").at(Location::Query).required(),
+    }
+    .unsupported(&[
+        member("SSECustomerAlgorithm", &STRING).named("x-amz-server-side-encryption-customer-algorithm").at(Location::Header),
+        member("CopySourceSSECustomerAlgorithm", &STRING).named("x-amz-copy-source-server-side-encryption-customer-algorithm").at(Location::Header),
+    ])
+    .ignored(&["SSECustomerKey", "SSECustomerKeyMD5", "CopySourceSSECustomerKey", "CopySourceSSECustomerKeyMD5", "RequestPayer", "ExpectedBucketOwner", "ExpectedSourceBucketOwner"])
 }
 
 structure! {
@@ -795,14 +1590,125 @@ structure! {
     .ignored(&["Body", "ContentLength", "ContentMD5", "ChecksumAlgorithm", "ChecksumCRC32", "ChecksumCRC32C", "ChecksumCRC64NVME", "ChecksumSHA1", "ChecksumSHA256", "ChecksumSHA512", "ChecksumMD5", "ChecksumXXHASH64", "ChecksumXXHASH3", "ChecksumXXHASH128", "SSECustomerAlgorithm", "SSECustomerKey", "SSECustomerKeyMD5", "RequestPayer", "ExpectedBucketOwner"])
 }
 
+structure! {
+    VersioningConfiguration: VERSIONING_CONFIGURATION {
+        mfa_delete: Option<MFADelete> = member("MFADelete", &MFA_DELETE).named("MfaDelete"),
+        status: Option<BucketVersioningStatus> = member("Status", &BUCKET_VERSIONING_STATUS),
+    }
+}
+
+structure! {
+    WebsiteConfiguration: WEBSITE_CONFIGURATION {
+        error_document: Option<ErrorDocument> = member("ErrorDocument", &ERROR_DOCUMENT),
+        index_document: Option<IndexDocument> = member("IndexDocument", &INDEX_DOCUMENT),
+        redirect_all_requests_to: Option<RedirectAllRequestsTo> = member("RedirectAllRequestsTo", &REDIRECT_ALL_REQUESTS_TO),
+        routing_rules: Option<Vec<RoutingRule>> = member("RoutingRules", &ROUTING_RULES),
+    }
+}
+
+enumeration! {
+    BucketAccelerateStatus: BUCKET_ACCELERATE_STATUS {
+        Enabled = "Enabled",
+        Suspended = "Suspended",
+    }
+}
+
+enumeration! {
+    BucketVersioningStatus: BUCKET_VERSIONING_STATUS {
+        Enabled = "Enabled",
+        Suspended = "Suspended",
+    }
+}
+
+enumeration! {
+    EncryptionType: ENCRYPTION_TYPE {
+        None = "NONE",
+        SseC = "SSE-C",
+    }
+}
+
+enumeration! {
+    MFADelete: MFA_DELETE {
+        Enabled = "Enabled",
+        Disabled = "Disabled",
+    }
+}
+
+enumeration! {
+    MFADeleteStatus: MFA_DELETE_STATUS {
+        Enabled = "Enabled",
+        Disabled = "Disabled",
+    }
+}
+
+enumeration! {
+    MetadataDirective: METADATA_DIRECTIVE {
+        Copy = "COPY",
+        Replace = "REPLACE",
+    }
+}
+
+enumeration! {
+    ObjectOwnership: OBJECT_OWNERSHIP {
+        BucketOwnerPreferred = "BucketOwnerPreferred",
+        ObjectWriter = "ObjectWriter",
+        BucketOwnerEnforced = "BucketOwnerEnforced",
+    }
+}
+
+enumeration! {
+    PartitionDateSource: PARTITION_DATE_SOURCE {
+        EventTime = "EventTime",
+        DeliveryTime = "DeliveryTime",
+    }
+}
+
+enumeration! {
+    Payer: PAYER {
+        Requester = "Requester",
+        BucketOwner = "BucketOwner",
+    }
+}
+
+enumeration! {
+    Protocol: PROTOCOL {
+        Http = "http",
+        Https = "https",
+    }
+}
+
+enumeration! {
+    ServerSideEncryption: SERVER_SIDE_ENCRYPTION {
+        Aes256 = "AES256",
+        AwsFsx = "aws:fsx",
+        AwsBackup = "aws:backup",
+        AwsKms = "aws:kms",
+        AwsKmsDsse = "aws:kms:dsse",
+    }
+}
+
+enumeration! {
+    TaggingDirective: TAGGING_DIRECTIVE {
+        Copy = "COPY",
+        Replace = "REPLACE",
+    }
+}
+
+static ALLOWED_HEADERS: Shape = Shape::of(Kind::List(&member("member", &STRING)));
+static ALLOWED_METHODS: Shape = Shape::of(Kind::List(&member("member", &STRING)));
+static ALLOWED_ORIGINS: Shape = Shape::of(Kind::List(&member("member", &STRING)));
 static BUCKETS: Shape = Shape::of(Kind::List(&member("member", &BUCKET).named("Bucket")));
+static CORS_RULES: Shape = Shape::of(Kind::List(&member("member", &CORS_RULE)));
 static COMMON_PREFIX_LIST: Shape = Shape::of(Kind::List(&member("member", &COMMON_PREFIX)));
 static COMPLETED_PART_LIST: Shape = Shape::of(Kind::List(&member("member", &COMPLETED_PART)));
 static DATE: Shape = Shape::of(Kind::Timestamp(Some(TimeFormat::Iso8601)));
 static DAYS: Shape = Shape::of(Kind::Integer).max(2147483647.0);
 static DAYS_AFTER_INITIATION: Shape = Shape::of(Kind::Integer).max(2147483647.0);
 static DELETED_OBJECTS: Shape = Shape::of(Kind::List(&member("member", &DELETED_OBJECT)));
+static ENCRYPTION_TYPE_LIST: Shape = Shape::of(Kind::List(&member("member", &ENCRYPTION_TYPE).named("EncryptionType")));
 static ERRORS: Shape = Shape::of(Kind::List(&member("member", &ERROR)));
+static EXPOSE_HEADERS: Shape = Shape::of(Kind::List(&member("member", &STRING)));
+static GRANTS: Shape = Shape::of(Kind::List(&member("member", &GRANT).named("Grant")));
 static LIFECYCLE_RULES: Shape = Shape::of(Kind::List(&member("member", &LIFECYCLE_RULE)));
 static MAX_KEYS: Shape = Shape::of(Kind::Integer).max(2147483647.0);
 static MAX_PARTS: Shape = Shape::of(Kind::Integer).max(2147483647.0);
@@ -811,7 +1717,13 @@ static MULTIPART_UPLOAD_LIST: Shape = Shape::of(Kind::List(&member("member", &MU
 static NONCURRENT_VERSION_TRANSITION_LIST: Shape = Shape::of(Kind::List(&member("member", &NONCURRENT_VERSION_TRANSITION)));
 static OBJECT_IDENTIFIER_LIST: Shape = Shape::of(Kind::List(&member("member", &OBJECT_IDENTIFIER)));
 static OBJECT_LIST: Shape = Shape::of(Kind::List(&member("member", &OBJECT)));
+static OBJECT_VERSION_LIST: Shape = Shape::of(Kind::List(&member("member", &OBJECT_VERSION)));
+static OWNERSHIP_CONTROLS_RULES: Shape = Shape::of(Kind::List(&member("member", &OWNERSHIP_CONTROLS_RULE)));
 static PARTS: Shape = Shape::of(Kind::List(&member("member", &PART)));
 static REGION: Shape = Shape::of(Kind::String).min(0.0).max(20.0);
 static RESPONSE_EXPIRES: Shape = Shape::of(Kind::Timestamp(Some(TimeFormat::HttpDate)));
+static ROUTING_RULES: Shape = Shape::of(Kind::List(&member("member", &ROUTING_RULE).named("RoutingRule")));
+static SSEKMS_KEY_ID: Shape = Shape::of(Kind::String).sensitive();
+static SERVER_SIDE_ENCRYPTION_RULES: Shape = Shape::of(Kind::List(&member("member", &SERVER_SIDE_ENCRYPTION_RULE)));
+static TAG_SET: Shape = Shape::of(Kind::List(&member("member", &TAG).named("Tag")));
 static TRANSITION_LIST: Shape = Shape::of(Kind::List(&member("member", &TRANSITION)));

@@ -43,7 +43,7 @@ pub struct RequestBody {
     share: Share,
 }
 
-fn slow_down(error: ApiError) -> Error {
+pub fn slow_down(error: ApiError) -> Error {
     Error::coded("SlowDown", error.message)
 }
 

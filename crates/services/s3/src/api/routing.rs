@@ -14,14 +14,14 @@ use percent_encoding::percent_decode_str;
 use service::{PublicUrl, Services, header};
 
 use super::{
-    errors::{duplicate, not_implemented},
+    errors::{duplicate, invalid_header, not_implemented},
     headers::CONTENT_HEADERS,
     model::{API, errors},
 };
 use crate::{Bucket, S3, definitions::MAX_KEY_BYTES};
 
 /// Any other parameter without a value is taken for a subresource.
-const MAY_BE_EMPTY: [&str; 8] = [
+const MAY_BE_EMPTY: [&str; 9] = [
     "continuation-token",
     "delimiter",
     "key-marker",
@@ -30,6 +30,7 @@ const MAY_BE_EMPTY: [&str; 8] = [
     "start-after",
     "upload-id-marker",
     "uploadId",
+    "version-id-marker",
 ];
 /// The parameters of a signature, of version 4 or 2, start with these.
 const SIGNATURE: [&str; 4] = ["X-Amz-", "Signature=", "AWSAccessKeyId=", "Expires="];
@@ -127,7 +128,10 @@ fn has_subresource(uri: &str, name: &str) -> bool {
 /// A subresource that is not served must never be overlooked, or the object or the bucket itself would be overwritten
 /// or deleted.
 fn operation_of(request: &Parts) -> Result<&'static Operation> {
-    let is_given = |wanted: &&str| parameters(request).any(|(name, _)| name == *wanted);
+    let is_given = |wanted: &&str| {
+        request.headers.contains_key(*wanted) && wanted.starts_with("x-amz-")
+            || parameters(request).any(|(name, _)| name == *wanted)
+    };
     let operation = API.route(request).filter(|operation| operation.route.required.iter().all(is_given));
     let all_routes = || API.operations.iter().map(|operation| &operation.route).chain(API.unserved);
     for (name, value) in parameters(request) {
@@ -143,11 +147,7 @@ fn operation_of(request: &Parts) -> Result<&'static Operation> {
             return Err(not_implemented("ListDirectoryBuckets is not implemented yet"));
         }
     }
-    operation.ok_or_else(|| match request.headers.contains_key("x-amz-copy-source") {
-        true if is_given(&"uploadId") => not_implemented("UploadPartCopy is not implemented yet"),
-        true => not_implemented("CopyObject is not implemented yet"),
-        false => not_implemented("Unknown operation"),
-    })
+    operation.ok_or_else(|| not_implemented("Unknown operation"))
 }
 
 /// Refuses an argument that is given twice, and removes an empty header, which counts as none.
@@ -162,6 +162,10 @@ fn check_arguments(operation: &Operation, request: &mut Parts) -> Result<()> {
                 return Err(duplicate("header", name));
             }
             Location::Header if request.headers.get(name).is_some_and(HeaderValue::is_empty) => {
+                // Without its source, a copy would be taken for a write of an empty object.
+                if member.is_required {
+                    return Err(invalid_header(name, ""));
+                }
                 request.headers.remove(name);
             }
             _ => {}

@@ -3,20 +3,18 @@
 use std::sync::Arc;
 
 use auth::Caller;
-use base::{Error, Result};
+use base::{Error, Result, Tags};
 
-use crate::{Bucket, ListOptions, Rule, S3};
+use super::arn;
+use crate::{
+    Bucket, ListOptions, Rule, S3,
+    definitions::{Settings, tags},
+};
 
 const MAX_BUCKETS: usize = 10_000;
 const MAX_RULES: usize = 1000;
 
 impl S3 {
-    /// Authorizes an action on a bucket, or on its object with this key, and returns the bucket.
-    pub fn bucket(&self, caller: &Caller, action: &'static str, name: &str, key: Option<&str>) -> Result<Arc<Bucket>> {
-        caller.authorize(action, &arn(name, key))?;
-        self.buckets.get(name).ok_or_else(Bucket::not_found)
-    }
-
     pub fn has_bucket(&self, name: &str) -> bool {
         self.buckets.get(name).is_some()
     }
@@ -27,8 +25,17 @@ impl S3 {
     }
 
     /// As on AWS, creating a bucket a second time is an error in every region but us-east-1.
-    pub async fn create_bucket(&self, caller: &Caller, name: &str, region: &str) -> Result<()> {
+    pub(crate) async fn create_bucket(
+        &self,
+        caller: &Caller,
+        name: &str,
+        region: &str,
+        tags: Tags,
+        settings: Settings,
+    ) -> Result<()> {
         caller.authorize("s3:CreateBucket", &arn(name, None))?;
+        caller.authorize_tags(!tags.is_empty(), "s3:TagResource", &arn(name, None))?;
+        tags::check_for_bucket(&tags)?;
         let create = |row: &mut Option<Bucket>| match row {
             Some(old) if old.region == region && region == "us-east-1" => Ok(()),
             Some(_) => Err(Error::coded("BucketAlreadyOwnedByYou", "The bucket exists already, and you own it.")),
@@ -45,6 +52,9 @@ impl S3 {
                     region: region.into(),
                     created_at: self.node.clock.now(),
                     rules: Vec::new(),
+                    tags,
+                    policy: None,
+                    settings,
                 });
                 Ok(())
             }
@@ -72,14 +82,12 @@ impl S3 {
         rules.iter().try_for_each(Rule::check)?;
         // What has expired under the old rules must not come back under the new ones.
         self.expire_objects(&bucket).await?;
-        self.buckets
-            .update(name, |row| row.as_mut().map(|bucket| bucket.rules = rules).ok_or_else(Bucket::not_found))
-            .await?;
+        let set = |bucket: &mut Bucket| {
+            bucket.rules = rules;
+            Ok(())
+        };
+        self.update(&bucket, set).await?;
         self.clean_up_now.notify_one();
         Ok(())
     }
-}
-
-pub(crate) fn arn(bucket: &str, key: Option<&str>) -> String {
-    key.map_or(format!("arn:aws:s3:::{bucket}"), |key| format!("arn:aws:s3:::{bucket}/{key}"))
 }

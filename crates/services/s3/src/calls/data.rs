@@ -89,15 +89,13 @@ impl Reader {
 impl S3 {
     /// Stores the bytes of an object or a part. If `source` ends with an error, nothing is kept.
     ///
-    /// Each call takes a megabyte or two of memory, so the caller bounds how many run at once.
+    /// The write has been authorized. Each call takes a megabyte or two of memory, so the caller bounds how many run at once.
     pub(crate) async fn stage(
         &self,
-        caller: &auth::Caller,
-        bucket: &str,
+        bucket: Arc<Bucket>,
         key: &str,
         source: impl Stream<Item = Result<Bytes>> + Send,
     ) -> Result<StagedData> {
-        let bucket = self.writable(caller, bucket, key)?;
         let mut blob = DataBlob { id: cluster::new_id(), size: 0 };
         let name = bucket.data_name(key, blob.id);
         let guard = self.in_use.guard(&[blob]);

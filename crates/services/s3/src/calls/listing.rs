@@ -2,6 +2,7 @@
 
 use auth::Caller;
 use base::Result;
+use policy::Key;
 
 use crate::{Bucket, Object, S3};
 
@@ -34,7 +35,19 @@ impl ListOptions<'_> {
 
 impl S3 {
     pub async fn list_objects(&self, caller: &Caller, bucket: &str, options: &ListOptions<'_>) -> Result<Page> {
-        self.page(&*self.bucket(caller, "s3:ListBucket", bucket, None)?, options).await
+        self.list_by_action(caller, "s3:ListBucket", bucket, options).await
+    }
+
+    pub(crate) async fn list_by_action(
+        &self,
+        caller: &Caller,
+        action: &str,
+        bucket: &str,
+        options: &ListOptions<'_>,
+    ) -> Result<Page> {
+        let mut context = vec![(Key::Prefix, options.prefix)];
+        context.extend(options.delimiter.map(|delimiter| (Key::Delimiter, delimiter)));
+        self.page(&*self.bucket_in_context(caller, action, bucket, None, &context)?, options).await
     }
 
     pub(crate) async fn page(&self, bucket: &Bucket, options: &ListOptions<'_>) -> Result<Page> {

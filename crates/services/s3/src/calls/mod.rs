@@ -1,6 +1,8 @@
 //! The calls that the API, the console and templates use. Each public one authorizes its caller.
 
+mod authorization;
 mod buckets;
+mod configuration;
 mod data;
 mod listing;
 mod objects;
@@ -13,7 +15,7 @@ use tokio::sync::MutexGuard;
 
 use crate::{Bucket, KEY_LOCKS, S3};
 
-pub(crate) use buckets::arn;
+pub(crate) use authorization::arn;
 pub use data::Reader;
 pub(crate) use data::{InUse, StagedData};
 pub use listing::{ListOptions, Page};

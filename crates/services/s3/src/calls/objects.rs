@@ -1,20 +1,29 @@
-//! Writing, opening and deleting objects.
+//! Writing, opening, tagging and deleting objects.
 
 use std::sync::Arc;
 
 use auth::Caller;
-use base::{Error, Result, Timestamp};
+use base::{Error, Result, Tags, Timestamp};
 
 use super::StagedData;
 use crate::{
     Bucket, Object, Precondition, Reader, S3,
-    definitions::{Checksum, MAX_KEY_BYTES, StoredHeaders},
+    definitions::{
+        Checksum, MAX_KEY_BYTES, Metadata,
+        bucket_policy::{ConditionHeaders, context_of},
+        tags,
+    },
 };
 
 impl S3 {
-    /// Authorizes a write under a key, checks the key, and returns the bucket.
-    pub(crate) fn writable(&self, caller: &Caller, bucket: &str, key: &str) -> Result<Arc<Bucket>> {
-        let bucket = self.bucket(caller, "s3:PutObject", bucket, Some(key))?;
+    /// Authorizes a write under a key, checks the key and the tags, and returns the bucket.
+    pub(crate) fn writable(&self, caller: &Caller, name: &str, key: &str, metadata: &Metadata) -> Result<Arc<Bucket>> {
+        let bucket =
+            self.bucket_in_context(caller, "s3:PutObject", name, Some(key), &context_of(&metadata.conditions))?;
+        if !metadata.tags.is_empty() {
+            self.bucket(caller, "s3:PutObjectTagging", name, Some(key))?;
+            tags::check_for_object(&metadata.tags)?;
+        }
         // Listings are XML, so a key must be text that XML can hold.
         if key.len() > MAX_KEY_BYTES || key.contains(base::is_forbidden) {
             return Err(Error::coded(
@@ -29,7 +38,7 @@ impl S3 {
     pub(crate) async fn put_object(
         &self,
         data: StagedData,
-        headers: StoredHeaders,
+        Metadata { headers, tags, .. }: Metadata,
         checksum: Option<Checksum>,
         precondition: Precondition,
     ) -> Result<Object> {
@@ -38,9 +47,11 @@ impl S3 {
             etag: hex::encode(data.md5),
             checksum,
             headers,
+            tags,
             modified_at: self.node.clock.now(),
             blobs: vec![data.blob],
             upload: None,
+            upload_conditions: ConditionHeaders::new(),
         };
         let _lock = self.lock(&object.key).await;
         let replaced = self.replace(&data.bucket, &object.key, Some(&object), precondition).await;
@@ -77,11 +88,31 @@ impl S3 {
     pub async fn open_object(&self, caller: &Caller, bucket: &str, key: &str) -> Result<(Arc<Bucket>, Object, Reader)> {
         let bucket = self.bucket(caller, "s3:GetObject", bucket, Some(key))?;
         let _lock = self.lock(key).await;
-        let object = self.read_json::<Object>(&bucket.manifest_name(key)).await?;
-        let object =
-            object.filter(|object| !bucket.has_expired(object, &self.node.clock)).ok_or_else(Object::not_found)?;
+        let object = self.object(&bucket, key).await?;
         let reader = self.reader(&bucket, key, &object.blobs);
         Ok((bucket, object, reader))
+    }
+
+    /// Reads the manifest of an object that has not expired. The read has been authorized.
+    pub(crate) async fn object(&self, bucket: &Bucket, key: &str) -> Result<Object> {
+        let object = self.read_json::<Object>(&bucket.manifest_name(key)).await?;
+        object.filter(|object| !bucket.has_expired(object, &self.node.clock)).ok_or_else(Object::not_found)
+    }
+
+    /// `None` deletes the tags.
+    pub(crate) async fn set_object_tags(
+        &self,
+        caller: &Caller,
+        bucket: &str,
+        key: &str,
+        new: Option<Tags>,
+    ) -> Result<()> {
+        let action = if new.is_some() { "s3:PutObjectTagging" } else { "s3:DeleteObjectTagging" };
+        let bucket = self.bucket(caller, action, bucket, Some(key))?;
+        new.iter().try_for_each(tags::check_for_object)?;
+        let _lock = self.lock(key).await;
+        let object = Object { tags: new.unwrap_or_default(), ..self.object(&bucket, key).await? };
+        self.write_json(&bucket, &bucket.manifest_name(key), &object).await
     }
 
     /// Returns when the object expires, and the id of the rule that says so.

@@ -1,6 +1,6 @@
 //! Multipart uploads. Completing one writes a manifest that lists its parts, and copies nothing.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use auth::Caller;
 use base::{Error, Result};
@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::StagedData;
 use crate::{
     Bucket, ListOptions, Object, Precondition, S3,
-    definitions::{Part, StoredHeaders, Upload},
+    definitions::{Metadata, Part, Upload},
 };
 
 #[derive(Default)]
@@ -27,15 +27,16 @@ impl S3 {
         caller: &Caller,
         bucket: &str,
         key: &str,
-        headers: StoredHeaders,
+        metadata: Metadata,
     ) -> Result<Uuid> {
-        let bucket = self.writable(caller, bucket, key)?;
+        let bucket = self.writable(caller, bucket, key, &metadata)?;
         let started_at = self.node.clock.now();
         // Ids rise with time, since a listing gives a key's uploads by age and resumes after an id.
         let random = cluster::new_id().into_bytes();
         let random = random.last_chunk().expect("an id has 16 bytes");
         let id = uuid::Builder::from_unix_timestamp_millis(started_at.0, random).into_uuid();
-        let upload = Upload { id, key: key.into(), started_at, headers, parts: BTreeMap::new() };
+        let Metadata { headers, tags, conditions } = metadata;
+        let upload = Upload { id, key: key.into(), started_at, headers, tags, conditions, parts: BTreeMap::new() };
         self.write_json(&bucket, &format!("{}{id}", bucket.uploads_prefix(key)), &upload).await.map(|()| id)
     }
 
@@ -46,15 +47,38 @@ impl S3 {
         Ok((name, upload.ok_or_else(Upload::not_found)?))
     }
 
-    pub(crate) async fn upload(
+    pub(crate) async fn upload(&self, caller: &Caller, bucket: &str, key: &str, id: &str) -> Result<Upload> {
+        Ok(self.find_upload(&*self.bucket(caller, "s3:ListMultipartUploadParts", bucket, Some(key))?, key, id).await?.1)
+    }
+
+    /// Authorizes a write to an upload, with the headers that it was started with. Returns its bucket, and whether the
+    /// upload is still open.
+    async fn authorize_upload(&self, caller: &Caller, name: &str, key: &str, id: &str) -> Result<(Arc<Bucket>, bool)> {
+        let (mut metadata, mut is_open) = (Metadata::default(), false);
+        if let Some(bucket) = self.buckets.get(name) {
+            match self.find_upload(&bucket, key, id).await {
+                Ok((_, upload)) => (metadata.conditions, is_open) = (upload.conditions, true),
+                Err(Error::Coded { .. }) => {
+                    let object = self.read_json::<Object>(&bucket.manifest_name(key)).await?;
+                    let completed = object.filter(|object| object.upload.is_some_and(|it| it.to_string() == id));
+                    metadata.conditions = completed.map(|object| object.upload_conditions).unwrap_or_default();
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((self.writable(caller, name, key, &metadata)?, is_open))
+    }
+
+    /// Authorizes a part, and returns its bucket. A part of an unknown upload is refused before its data is stored.
+    pub(crate) async fn writable_upload(
         &self,
         caller: &Caller,
-        action: &'static str,
-        bucket: &str,
+        name: &str,
         key: &str,
         id: &str,
-    ) -> Result<Upload> {
-        Ok(self.find_upload(&*self.bucket(caller, action, bucket, Some(key))?, key, id).await?.1)
+    ) -> Result<Arc<Bucket>> {
+        let (bucket, is_open) = self.authorize_upload(caller, name, key, id).await?;
+        if is_open { Ok(bucket) } else { Err(Upload::not_found()) }
     }
 
     /// Lists by key, and then by age. With `after_id`, the later uploads of the key `options.after` come first.
@@ -133,7 +157,7 @@ impl S3 {
         listed: &[(i64, String)],
         precondition: Precondition,
     ) -> Result<Object> {
-        let bucket = self.writable(caller, bucket, key)?;
+        let (bucket, _) = self.authorize_upload(caller, bucket, key, id).await?;
         let _lock = self.lock(key).await;
         let current = self.read_json::<Object>(&bucket.manifest_name(key)).await?;
         if let Some(object) = current

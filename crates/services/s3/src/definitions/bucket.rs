@@ -2,12 +2,13 @@
 
 use std::net::Ipv4Addr;
 
-use base::{Error, Result, Timestamp};
+use base::{Error, Result, Tags, Timestamp};
 use md5::{Digest, Md5};
+use policy::Policy;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Rule;
+use super::{Rule, Settings};
 
 /// Every blob of this service is named `payloads/KIND/BUCKET-ID/...`.
 pub const BLOB_ROOT: &str = "payloads/";
@@ -25,6 +26,12 @@ pub struct Bucket {
     pub region: String,
     pub created_at: Timestamp,
     pub rules: Vec<Rule>,
+    #[serde(default)]
+    pub(crate) tags: Tags,
+    #[serde(default)]
+    pub(crate) policy: Option<Policy>,
+    #[serde(default)]
+    pub(crate) settings: Settings,
 }
 
 impl Bucket {

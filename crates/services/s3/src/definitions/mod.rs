@@ -1,11 +1,15 @@
 //! What is stored, and the rules about it. Nothing here does I/O.
 
 mod bucket;
+pub mod bucket_policy;
 mod lifecycle;
 mod object;
+mod settings;
+pub mod tags;
 mod upload;
 
 pub use bucket::{BLOB_ROOT, Bucket, DATA};
 pub use lifecycle::Rule;
-pub use object::{Checksum, DataBlob, MAX_KEY_BYTES, MAX_OBJECT_BYTES, Object, Precondition, StoredHeaders};
+pub use object::{Checksum, DataBlob, MAX_KEY_BYTES, MAX_OBJECT_BYTES, Metadata, Object, Precondition, StoredHeaders};
+pub use settings::{Setting, Settings};
 pub use upload::{Part, Upload};

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use base::{Error, Result, Timestamp};
+use base::{Error, Result, Tags, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+
+use super::bucket_policy::ConditionHeaders;
 
 pub const MAX_KEY_BYTES: usize = 1024;
 pub const MAX_OBJECT_BYTES: u64 = 5 << 30;
@@ -13,6 +15,14 @@ pub const MAX_OBJECT_BYTES: u64 = 5 << 30;
 pub type StoredHeaders = BTreeMap<String, String>;
 /// The name of a checksum's header, such as `x-amz-checksum-crc32`, and its value.
 pub type Checksum = (String, String);
+
+/// What a write says of its object, beside the data.
+#[derive(Default)]
+pub struct Metadata {
+    pub headers: StoredHeaders,
+    pub tags: Tags,
+    pub conditions: ConditionHeaders,
+}
 
 /// An object's manifest, which is everything about it but its data.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,12 +33,17 @@ pub struct Object {
     pub checksum: Option<Checksum>,
     #[serde(rename = "labels")]
     pub headers: StoredHeaders,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub(crate) tags: Tags,
     pub modified_at: Timestamp,
     #[serde(rename = "pieces")]
     pub(crate) blobs: Vec<DataBlob>,
     /// This multipart upload made the object. A repeated completion is recognized by it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) upload: Option<Uuid>,
+    /// A repeated completion is authorized with these, as its upload was.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) upload_conditions: ConditionHeaders,
 }
 
 /// A blob with the data of a whole object, or of one part.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use base::{Error, Result, Timestamp};
+use base::{Error, Result, Tags, Timestamp};
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{DataBlob, Object, StoredHeaders};
+use super::{DataBlob, Object, StoredHeaders, bucket_policy::ConditionHeaders};
 
 const MAX_PART_NUMBER: i64 = 10_000;
 const MIN_PART_BYTES: u64 = 5 << 20;
@@ -19,6 +19,11 @@ pub struct Upload {
     pub started_at: Timestamp,
     #[serde(rename = "labels")]
     pub headers: StoredHeaders,
+    #[serde(default)]
+    pub tags: Tags,
+    /// Its parts and its completion are authorized with the headers that it was started with.
+    #[serde(default)]
+    pub conditions: ConditionHeaders,
     pub parts: BTreeMap<i64, Part>,
 }
 
@@ -72,9 +77,11 @@ impl Upload {
             etag: Self::etag_of(listed).expect("the tags are those of stored parts"),
             checksum: None,
             headers: self.headers.clone(),
+            tags: self.tags.clone(),
             modified_at: now,
             blobs: parts.iter().map(|part| part.blob).collect(),
             upload: Some(self.id),
+            upload_conditions: self.conditions.clone(),
         };
         Object::check_size(object.size())?;
         Ok(object)

@@ -107,42 +107,29 @@ impl S3 {
 
 #[cfg(test)]
 mod tests {
-    use auth::{Access, Caller, Credentials, Mode};
     use base::Timestamp;
     use bytes::Bytes;
-    use cluster::{Clock, Node};
     use futures_util::{TryStreamExt, stream};
-    use storage::faulty::Faulty;
 
     use super::*;
-    use crate::{Rule, calls::StagedData, definitions::StoredHeaders};
-
-    const DAY_MS: u64 = 86_400_000;
-    const NOON: u64 = 20_000 * DAY_MS + DAY_MS / 2;
-
-    async fn with_bucket() -> S3 {
-        let node =
-            Node::join(Arc::new(Faulty::new(1)), Clock::starting_at(Timestamp(NOON)), "000000000000".parse().unwrap());
-        let s3 = S3::open(node.await.unwrap()).unwrap();
-        s3.create_bucket(&s3.caller().await, "b", "r").await.unwrap();
-        s3
-    }
+    use crate::{
+        Rule,
+        calls::StagedData,
+        definitions::Metadata,
+        testing::{DAY_MS, NOON},
+    };
 
     impl S3 {
-        async fn caller(&self) -> Caller {
-            Access::open(&self.node, Mode::Closed, Credentials::generate().unwrap()).unwrap().server()
-        }
-
         async fn data(&self, key: &str, text: &'static str) -> StagedData {
-            self.stage(&self.caller().await, "b", key, stream::iter([Ok(Bytes::from(text))])).await.unwrap()
+            self.stage(self.buckets.get("b").unwrap(), key, stream::iter([Ok(Bytes::from(text))])).await.unwrap()
         }
 
         async fn put(&self, key: &str, text: &'static str) {
-            self.put_object(self.data(key, text).await, StoredHeaders::new(), None, Precondition::None).await.unwrap();
+            self.put_object(self.data(key, text).await, Metadata::default(), None, Precondition::None).await.unwrap();
         }
 
         async fn start_with_part(&self, key: &str) {
-            let id = self.start_upload(&self.caller().await, "b", key, StoredHeaders::new()).await.unwrap();
+            let id = self.start_upload(&self.caller(), "b", key, Metadata::default()).await.unwrap();
             self.put_part(self.data(key, "part").await, &id.to_string(), 1).await.unwrap();
         }
 
@@ -154,9 +141,9 @@ mod tests {
 
     #[tokio::test]
     async fn data_stays_while_something_lists_reads_or_writes_it() {
-        let s3 = with_bucket().await;
+        let s3 = S3::with_bucket("b").await;
         s3.put("k", "old").await;
-        let (.., reader) = s3.open_object(&s3.caller().await, "b", "k").await.unwrap();
+        let (.., reader) = s3.open_object(&s3.caller(), "b", "k").await.unwrap();
         s3.put("k", "new").await;
         s3.start_with_part("k").await;
         let staged = s3.data("k", "cut short").await;
@@ -165,24 +152,24 @@ mod tests {
         drop(staged);
         assert_eq!(s3.data_blobs_after_cleanup().await, 2);
 
-        s3.delete_object(&s3.caller().await, "b", "k", Precondition::None).await.unwrap();
-        s3.delete_bucket(&s3.caller().await, "b").await.unwrap();
+        s3.delete_object(&s3.caller(), "b", "k", Precondition::None).await.unwrap();
+        s3.delete_bucket(&s3.caller(), "b").await.unwrap();
         s3.clean_up().await.unwrap();
         assert_eq!(s3.blobs().list("payloads/").await.unwrap(), []);
     }
 
     #[tokio::test]
     async fn a_rule_expires_objects_and_uploads_at_the_midnight_after_their_days() {
-        let s3 = with_bucket().await;
+        let s3 = S3::with_bucket("b").await;
         let rule =
             Rule { is_enabled: true, prefix: "tmp/".into(), days: Some(1), upload_days: Some(2), ..Rule::default() };
-        s3.set_lifecycle(&s3.caller().await, "b", vec![rule]).await.unwrap();
+        s3.set_lifecycle(&s3.caller(), "b", vec![rule]).await.unwrap();
         s3.put("tmp/a", "goes").await;
         s3.put("kept", "stays").await;
         s3.start_with_part("tmp/b").await;
         for (hours, blobs) in [(35, 3), (36, 2), (59, 2), (60, 1)] {
             s3.node.clock.observe(Timestamp(NOON + hours * DAY_MS / 24));
-            assert_eq!(s3.open_object(&s3.caller().await, "b", "tmp/a").await.is_ok(), hours < 36);
+            assert_eq!(s3.open_object(&s3.caller(), "b", "tmp/a").await.is_ok(), hours < 36);
             assert_eq!(s3.data_blobs_after_cleanup().await, blobs, "after {hours} hours");
         }
     }

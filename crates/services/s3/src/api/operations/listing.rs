@@ -131,6 +131,49 @@ pub async fn list_objects_v2(s3: &S3, call: &Call<'_>, input: ListObjectsV2Reque
     })
 }
 
+/// Each object has one version, so the version's marker says nothing that the key's doesn't.
+pub async fn list_object_versions(
+    s3: &S3,
+    call: &Call<'_>,
+    input: ListObjectVersionsRequest,
+) -> Result<ListObjectVersionsOutput> {
+    let options = ListOptions {
+        prefix: input.prefix.as_deref().unwrap_or_default(),
+        delimiter: input.delimiter.as_deref(),
+        after: input.key_marker.as_deref().unwrap_or_default(),
+        limit: page_size(input.max_keys),
+    };
+    let page = s3.list_by_action(&call.caller, "s3:ListBucketVersions", &input.bucket, &options).await?;
+    let names = NameEncoding::of(&input.encoding_type);
+    let only_version = || Some("null".to_owned());
+    let versions =
+        names.contents(&page).into_iter().map(|Object { key, size, e_tag, last_modified, storage_class }| {
+            ObjectVersion {
+                key,
+                size,
+                e_tag,
+                last_modified,
+                storage_class,
+                version_id: only_version(),
+                is_latest: Some(true),
+            }
+        });
+    Ok(ListObjectVersionsOutput {
+        versions: Some(versions.collect()),
+        common_prefixes: Some(names.common_prefixes(&page.common_prefixes)),
+        max_keys: Some(options.limit as i64),
+        is_truncated: Some(page.next.is_some()),
+        key_marker: Some(names.encode(options.after)),
+        version_id_marker: Some(input.version_id_marker.unwrap_or_default()),
+        next_version_id_marker: page.next.as_ref().and(only_version()),
+        next_key_marker: page.next.map(|last| names.encode(&last)),
+        prefix: Some(names.encode(options.prefix)),
+        delimiter: options.delimiter.map(|delimiter| names.encode(delimiter)),
+        name: Some(input.bucket),
+        encoding_type: input.encoding_type,
+    })
+}
+
 pub async fn list_multipart_uploads(
     s3: &S3,
     call: &Call<'_>,
@@ -168,7 +211,7 @@ pub async fn list_multipart_uploads(
 
 pub async fn list_parts(s3: &S3, call: &Call<'_>, input: ListPartsRequest) -> Result<ListPartsOutput> {
     let ListPartsRequest { bucket, key, upload_id, max_parts, part_number_marker } = input;
-    let upload = s3.upload(&call.caller, "s3:ListMultipartUploadParts", &bucket, &key, &upload_id).await?;
+    let upload = s3.upload(&call.caller, &bucket, &key, &upload_id).await?;
     let mut rest = upload.parts.iter().filter(|(number, _)| Some(**number) > part_number_marker);
     let parts = Vec::from_iter(rest.by_ref().take(page_size(max_parts)).map(|(number, part)| Part {
         part_number: Some(*number),

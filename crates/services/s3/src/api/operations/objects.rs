@@ -1,6 +1,6 @@
 //! The operations that write, read and delete objects.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use aws_protocol::ApiError;
 use base::{Error, Result};
@@ -11,7 +11,7 @@ use hyper::{StatusCode, body::Frame};
 use service::body::Direction;
 
 use crate::{
-    Precondition, Reader, S3,
+    Bucket, Precondition, Reader, S3,
     api::{
         Call, api_error,
         conditions::{ReadConditions, precondition, quoted, unquoted},
@@ -26,8 +26,9 @@ use crate::{
 
 const MAX_DELETES: usize = 1000;
 
-fn is_version(id: Option<&str>) -> bool {
-    id.is_some_and(|id| id != "null")
+/// An object's only version is called `null`.
+pub(super) fn refuse_version(id: Option<&str>) -> Result<()> {
+    if id.is_some_and(|id| id != "null") { Err(no_versions()) } else { Ok(()) }
 }
 
 fn no_versions() -> Error {
@@ -38,7 +39,7 @@ fn no_versions() -> Error {
 pub(super) async fn stage_body(
     s3: &S3,
     call: &Call<'_>,
-    bucket: &str,
+    bucket: Arc<Bucket>,
     key: &str,
 ) -> Result<(StagedData, Option<Checksum>)> {
     let mut body = call.body.lock().await;
@@ -46,7 +47,7 @@ pub(super) async fn stage_body(
         call.budget.pace.wait(Direction::Up, bytes.len()).await;
         Ok(bytes)
     });
-    let data = s3.stage(&call.caller, bucket, key, parts).await?;
+    let data = s3.stage(bucket, key, parts).await?;
     match body.check_md5(&data.md5) {
         Ok(checksum) => {
             call.extras.lock().await.headers.extend(headers::of_checksum(checksum.as_ref()));
@@ -60,19 +61,26 @@ pub(super) async fn stage_body(
 }
 
 pub async fn put_object(s3: &S3, call: &Call<'_>, input: PutObjectRequest) -> Result<PutObjectOutput> {
-    let headers = headers::to_store(&call.request.headers)?;
+    let metadata = headers::metadata(call.request)?;
     let precondition = precondition(input.if_match.as_deref(), input.if_none_match.as_deref())?;
-    let (data, checksum) = stage_body(s3, call, &input.bucket, &input.key).await?;
-    let object = s3.put_object(data, headers, checksum, precondition).await?;
+    let bucket = s3.writable(&call.caller, &input.bucket, &input.key, &metadata)?;
+    let (data, checksum) = stage_body(s3, call, bucket, &input.key).await?;
+    let object = s3.put_object(data, metadata, checksum, precondition).await?;
     Ok(PutObjectOutput { e_tag: quoted(&object.etag) })
 }
 
 /// Does what `GetObject` and `HeadObject` share. Returns the output, the object's reader, and the bytes to read.
 async fn open(s3: &S3, call: &Call<'_>, input: GetObjectRequest) -> Result<(GetObjectOutput, Reader, Range<u64>)> {
-    let conditions = ReadConditions::of(&input)?;
+    let conditions = ReadConditions::new(
+        input.if_match.as_deref(),
+        input.if_none_match.as_deref(),
+        input.if_unmodified_since,
+        input.if_modified_since,
+    )?;
     let requested = input.range.as_deref().map(ByteRange::parse).transpose()?;
     let (bucket, object, reader) = s3.open_object(&call.caller, &input.bucket, &input.key).await?;
-    if is_version(input.version_id.as_deref()) || input.part_number.is_some() {
+    refuse_version(input.version_id.as_deref())?;
+    if input.part_number.is_some() {
         return Err(no_versions());
     }
     conditions.check(&object)?;
@@ -83,6 +91,9 @@ async fn open(s3: &S3, call: &Call<'_>, input: GetObjectRequest) -> Result<(GetO
     let mut extras = call.extras.lock().await;
     extras.headers = headers::of_object(&object, call.request.uri.query().unwrap_or_default())?;
     extras.headers.extend(headers::of_checksum(checksum));
+    if !object.tags.is_empty() && bucket.allows(&call.caller, "s3:GetObjectTagging", &object.key) {
+        extras.headers.insert("x-amz-tagging-count", object.tags.len().into());
+    }
     let range = partial.clone().unwrap_or(0..size);
     let output = GetObjectOutput {
         accept_ranges: Some("bytes".into()),
@@ -131,9 +142,7 @@ pub async fn head_object(s3: &S3, call: &Call<'_>, input: HeadObjectRequest) -> 
 }
 
 pub async fn delete_object(s3: &S3, call: &Call<'_>, input: DeleteObjectRequest) -> Result<()> {
-    if is_version(input.version_id.as_deref()) {
-        return Err(no_versions());
-    }
+    refuse_version(input.version_id.as_deref())?;
     s3.delete_object(&call.caller, &input.bucket, &input.key, precondition(input.if_match.as_deref(), None)?).await
 }
 
@@ -145,12 +154,12 @@ pub async fn delete_objects(s3: &S3, call: &Call<'_>, input: DeleteObjectsReques
     let mut failed = Vec::new();
     for ObjectIdentifier { key, version_id, e_tag } in input.delete.objects {
         let precondition = e_tag.map_or(Precondition::None, |etag| Precondition::Present(Some(unquoted(&etag).into())));
-        let outcome = match is_version(version_id.as_deref()) {
-            true => Err(no_versions()),
-            false => s3.delete_object(&call.caller, &input.bucket, &key, precondition).await,
+        let outcome = match refuse_version(version_id.as_deref()) {
+            Ok(()) => s3.delete_object(&call.caller, &input.bucket, &key, precondition).await,
+            refused => refused,
         };
         match outcome {
-            Ok(()) => deleted.push(DeletedObject { key: Some(key) }),
+            Ok(()) => deleted.push(DeletedObject { key: Some(key), version_id }),
             Err(error @ Error::Coded { code: "NoSuchBucket", .. }) => return Err(error),
             Err(error) => {
                 let ApiError { code, message, .. } = api_error(error);

@@ -19,8 +19,8 @@ pub async fn create_multipart_upload(
     call: &Call<'_>,
     input: CreateMultipartUploadRequest,
 ) -> Result<CreateMultipartUploadOutput> {
-    let headers = headers::to_store(&call.request.headers)?;
-    let id = s3.start_upload(&call.caller, &input.bucket, &input.key, headers).await?;
+    let metadata = headers::metadata(call.request)?;
+    let id = s3.start_upload(&call.caller, &input.bucket, &input.key, metadata).await?;
     Ok(CreateMultipartUploadOutput {
         bucket: Some(input.bucket),
         key: Some(input.key),
@@ -30,9 +30,8 @@ pub async fn create_multipart_upload(
 }
 
 pub async fn upload_part(s3: &S3, call: &Call<'_>, input: UploadPartRequest) -> Result<UploadPartOutput> {
-    // A part of an unknown upload is refused before its data is stored.
-    s3.upload(&call.caller, "s3:PutObject", &input.bucket, &input.key, &input.upload_id).await?;
-    let (data, _) = stage_body(s3, call, &input.bucket, &input.key).await?;
+    let bucket = s3.writable_upload(&call.caller, &input.bucket, &input.key, &input.upload_id).await?;
+    let (data, _) = stage_body(s3, call, bucket, &input.key).await?;
     let e_tag = quoted(&hex::encode(data.md5));
     s3.put_part(data, &input.upload_id, input.part_number).await?;
     Ok(UploadPartOutput { e_tag })
