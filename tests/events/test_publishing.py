@@ -126,6 +126,7 @@ def test_the_largest_message_arrives_even_if_all_of_it_needs_escaping(cloud, eve
         ({"a": ["x"], "b": ["y"]}, {"a": text("x"), "b": text("y")}, {"a": text("x")}),
         ({"a": [7]}, {"a": number("7.0")}, {"a": text("7")}),
         ({"a": [{"numeric": [">", 0, "<=", 5]}]}, {"a": number(5)}, {"a": number(6)}),
+        ({"a": [{"cidr": "10.0.0.0/24"}]}, {"a": text("10.0.0.255")}, {"a": text("10.1.1.0")}),
         ({"a": [{"prefix": "eu-"}]}, {"a": text("eu-west")}, {"a": text("us-east")}),
         ({"a": [{"anything-but": ["x"]}]}, {"a": text("y")}, {}),
         ({"a": [{"exists": False}]}, {}, {"a": text("x")}),

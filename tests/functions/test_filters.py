@@ -23,6 +23,8 @@ RULES = {
     "ignoring case": ([{"equals-ignore-case": "abc"}], ["ABC", "abc"], ["abcd"]),
     "wildcard": ([{"wildcard": "a*c*e"}], ["ace", "abcde"], ["abcd", "bace"]),
     "range": ([{"numeric": [">=", 100, "<", 200]}], [100, 199.5], [99, 200, "150"]),
+    "IPv4 block": ([{"cidr": "10.0.0.0/24"}], ["10.0.0.0", "10.0.0.255"], ["10.0.1.0", "::1", "host", 10]),
+    "IPv6 block": ([{"cidr": "2001:db8::/32"}], ["2001:DB8:0::1"], ["2001:db9::1", "10.0.0.1"]),
     "numeric equality": ([{"numeric": ["=", 300]}], [300, 300.0], [301, "300"]),
     "anything but": ([{"anything-but": ["x", "y"]}], ["z", None], ["x", "y", ABSENT]),
     "anything but a prefix": ([{"anything-but": {"prefix": "x"}}], ["ax"], ["xa"]),

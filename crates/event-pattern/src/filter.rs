@@ -1,7 +1,8 @@
 //! A parsed pattern, and how an event is matched against it.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, net::IpAddr};
 
+use ipnet::IpNet;
 use serde_json::Value;
 
 #[derive(Debug)]
@@ -21,6 +22,7 @@ pub enum Rule {
     Like(Vec<String>, bool),
     /// This has each bound, with the orderings against it that pass.
     Numeric(Vec<(f64, &'static [Ordering])>),
+    Network(IpNet),
     AnythingBut(Vec<Rule>),
 }
 
@@ -132,6 +134,9 @@ impl Rule {
                     .iter()
                     .all(|(bound, passing)| number.partial_cmp(bound).is_some_and(|found| passing.contains(&found)))
             }),
+            Self::Network(network) => {
+                leaf.as_str().and_then(|text| text.parse::<IpAddr>().ok()).is_some_and(|it| network.contains(&it))
+            }
             Self::AnythingBut(rules) => !rules.iter().any(|rule| rule.accepts(leaf)),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
+use ipnet::IpNet;
 use serde_json::{Map, Value};
 
 use crate::{
@@ -78,7 +79,7 @@ impl Parser {
             ("prefix" | "suffix", _) => Ok(affix(operator, text_of(operator, operand)?.into(), false)),
             ("equals-ignore-case", _) => Ok(Rule::Like(vec![text_of(operator, operand)?.to_lowercase()], true)),
             ("wildcard", _) => self.wildcard(text_of(operator, operand)?),
-            ("cidr", _) => Err("yukue does not support the match type cidr".into()),
+            ("cidr", _) => self.network(text_of(operator, operand)?),
             _ => Err(format!("Unrecognized match type {operator}")),
         }
     }
@@ -150,6 +151,21 @@ impl Parser {
              wildcard character",
         )?;
         Ok(Rule::Like(parts, false))
+    }
+
+    /// AWS refuses a block of one address, which a pattern has to give as plain text.
+    fn network(self, block: &str) -> Parsed<Rule> {
+        let [address, bits] = Vec::from_iter(block.split('/'))[..] else {
+            return Err("Malformed CIDR, one '/' required".into());
+        };
+        let bits: i32 = bits.parse().map_err(|_| "Malformed CIDR, mask bits must be an integer")?;
+        if bits < 0 {
+            return Err("Malformed CIDR, mask bits must not be negative".into());
+        }
+        let address = address.parse().map_err(|_| format!("Nonstandard IP address: {address}"))?;
+        let network = u8::try_from(bits).ok().and_then(|bits| IpNet::new(address, bits).ok());
+        let limit = if address.is_ipv4() { "IPv4 mask bits must be < 32" } else { "IPv6 mask bits must be < 128" };
+        network.filter(|it| it.prefix_len() < it.max_prefix_len()).map(Rule::Network).ok_or_else(|| limit.into())
     }
 
     /// A range has its lower bound first.

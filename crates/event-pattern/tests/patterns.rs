@@ -1,7 +1,8 @@
 use serde_json::json;
 use yukue_event_pattern::{Filter, check_filter_policy, check_mapping_patterns};
 
-const PATTERNS: [&str; 3] = [
+const PATTERNS: [&str; 4] = [
+    r#"{"body": {"kind": [{"cidr": "10.0.0.0/24"}, {"cidr": "2001:db8::/32"}]}}"#,
     r#"{"body": {"price": [{"numeric": [">", 0, "<=", 5.5]}], "kind": ["a", null, 1, true, {"exists": false}]}}"#,
     r#"{"body": {"$or": [{"kind": [{"prefix": "é"}, {"suffix": "b"}]}, {"kind": [{"equals-ignore-case": "A"}]}]}}"#,
     r#"{"body": {"kind": [{"anything-but": ["a", "b"]}, {"anything-but": {"prefix": "x"}}]}}"#,
