@@ -2,6 +2,7 @@
 
 mod cdk;
 mod pack;
+mod samconfig;
 
 use std::{
     collections::{BTreeMap, HashMap},

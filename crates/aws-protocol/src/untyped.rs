@@ -210,7 +210,13 @@ impl Shaper {
                 "false" | "no" | "off" => Some(Document::Boolean(false)),
                 _ => None,
             },
-            (Kind::Integer | Kind::Double, Document::String(text)) => text::parse(text.trim().into(), shape, name).ok(),
+            (Kind::Double, Document::String(text)) => text::parse(text.trim().into(), shape, name).ok(),
+            // CloudFormation takes `30.0` for a whole number.
+            (Kind::Integer, Document::Double(number)) => text::parse(number.to_string(), shape, name).ok(),
+            (Kind::Integer, Document::String(text)) => {
+                let whole = text.trim().split_once('.').filter(|(_, fraction)| fraction.bytes().all(|it| it == b'0'));
+                text::parse(whole.map_or(text.trim(), |(whole, _)| whole).into(), shape, name).ok()
+            }
             _ => None,
         }
     }

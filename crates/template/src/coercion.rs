@@ -1,4 +1,4 @@
-//! CloudFormation takes `"30"` for a number and `30` for text, and a parameter is always text.
+//! CloudFormation takes `"30"` for a number, `30` for text and `30.0` for a whole number, and a parameter is always text.
 
 use serde::{
     Deserializer,
@@ -25,11 +25,18 @@ impl<'de> IntoDeserializer<'de, Error> for Coercing<'de> {
     }
 }
 
-macro_rules! numbers {
-    ($($method:ident $visit:ident,)*) => {$(
+/// Reads a number or a text that has no fraction but zeros. Serde's visitor checks its range.
+fn whole_number(value: &Value) -> Option<i64> {
+    let text = crate::scalar(value)?;
+    let (whole, fraction) = text.trim().split_once('.').unwrap_or((text.trim(), ""));
+    whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
+}
+
+macro_rules! whole_numbers {
+    ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            match self.0.as_str().and_then(|text| text.trim().parse().ok()) {
-                Some(number) => visitor.$visit(number),
+            match whole_number(self.0) {
+                Some(number) => visitor.visit_i64(number),
                 None => self.0.$method(visitor),
             }
         }
@@ -83,14 +90,16 @@ impl<'de> Deserializer<'de> for Coercing<'de> {
         self.0.deserialize_enum(name, variants, visitor)
     }
 
-    numbers! {
-        deserialize_i64 visit_i64,
-        deserialize_u32 visit_u32,
-        deserialize_u64 visit_u64,
-        deserialize_f64 visit_f64,
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0.as_str().and_then(|text| text.trim().parse().ok()) {
+            Some(number) => visitor.visit_f64(number),
+            None => self.0.deserialize_f64(visitor),
+        }
     }
 
+    whole_numbers! { deserialize_i32 deserialize_i64 deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 }
+
     forward_to_deserialize_any! {
-        i8 i16 i32 u8 u16 f32 char str bytes byte_buf unit unit_struct newtype_struct seq tuple tuple_struct map identifier ignored_any
+        i8 i16 f32 char str bytes byte_buf unit unit_struct newtype_struct seq tuple tuple_struct map identifier ignored_any
     }
 }

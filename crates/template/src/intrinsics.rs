@@ -84,6 +84,13 @@ impl Resolver<'_> {
                 self.import(word, &output_key(&self.text(&output["StackName"])?, &self.text(&output["OutputName"])?))?
             }
             ("Base64", [text]) => STANDARD.encode(self.resolved_text(text)?).into(),
+            ("Cidr", [block, count, bits]) => crate::cidr::subnets(
+                &self.resolved_text(block)?,
+                &self.resolved_text(count)?,
+                &self.resolved_text(bits)?,
+            )
+            .or_else(|why| fail(word, why))?
+            .into(),
             ("GetAZs", _) => {
                 ["a", "b", "c"].iter().map(|zone| format!("{}{zone}", self.stack_context.region)).collect()
             }
@@ -93,7 +100,8 @@ impl Resolver<'_> {
                 self.evaluate_condition(&json!({ name: argument }))?.into()
             }
             (
-                "Ref" | "GetAtt" | "Sub" | "If" | "Join" | "Split" | "Select" | "FindInMap" | "ImportValue" | "Base64",
+                "Ref" | "GetAtt" | "Sub" | "If" | "Join" | "Split" | "Select" | "FindInMap" | "ImportValue" | "Base64"
+                | "Cidr",
                 _,
             ) => {
                 return fail(word, format!("{name} has the wrong arguments."));

@@ -7,10 +7,12 @@
 //! - `code`: where its functions' files are.
 //! - `properties`, with `coercion`: how the builder of a resource reads its properties.
 
+mod cidr;
 mod code;
 mod coercion;
 mod conditions;
 mod intrinsics;
+mod leniency;
 mod parameters;
 mod properties;
 mod read;
@@ -28,6 +30,7 @@ use serde_json::{Map, Value};
 pub use code::LocalCode;
 pub use coercion::coerce;
 pub use properties::Properties;
+pub use read::read_settings;
 pub use resolver::{Output, Resolver, ReturnValues, StackContext};
 pub use unresolved::is_unresolved;
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use serde_json::{Value, json};
 
-use crate::{Diagnostic, MAX_BYTES, Members, Result, scalars::typed};
+use crate::{Diagnostic, MAX_BYTES, Members, Result, leniency, scalars};
 
 const MAX_DEPTH: usize = 64;
 const MAX_WARNINGS: usize = 100;
@@ -13,7 +13,17 @@ const MAX_WARNINGS: usize = 100;
 const MAX_EXPANDED_BYTES: usize = 4 * MAX_BYTES;
 /// Lines are kept down to this depth, which is that of a property of a function's event.
 const LINES_TO_DEPTH: usize = 7;
+/// A text is parsed again after each place that is mended. This bounds the bytes that all those attempts read.
+const MAX_REREAD_BYTES: usize = 8 * MAX_BYTES;
+const NOT_YAML: &str = "This is neither YAML nor JSON";
+const NO_BREAK_SPACE: char = '\u{a0}';
+const HAS_NO_BREAK_SPACE: &str =
+    "This line has a no-break space (U+00A0), which YAML takes for a letter. Type a plain space.";
 
+/// This says what an unquoted scalar means.
+type Typing = fn(&str) -> Value;
+
+#[derive(Default)]
 pub struct Document {
     pub value: Value,
     /// This has the line of each key, by the key's JSON pointer.
@@ -30,64 +40,77 @@ pub fn document(text: &str) -> Result<Document> {
     // other escape and any other space will do.
     match serde_json::from_str::<Value>(text) {
         Ok(value) => {
-            Ok(Document { value, ..yaml(&text.replace("\\ud", "\\u0").replace("\\uD", "\\u0").replace('\t', " "))? })
+            let text = text.replace("\\ud", "\\u0").replace("\\uD", "\\u0").replace('\t', " ");
+            // JSON also has characters that YAML refuses. Such a template does without its lines.
+            let Document { lines, warnings, .. } =
+                yaml(&text, scalars::typed).or_else(|why| match why.text.starts_with(NOT_YAML) {
+                    true => Ok(Document::default()),
+                    false => Err(why),
+                })?;
+            Ok(Document { value, lines, warnings })
         }
-        Err(_) => yaml(text).or_else(|refusal| with_more_indentation(text, &refusal).ok_or(refusal)),
+        Err(_) => yaml(text, scalars::typed),
     }
 }
 
-/// AWS lets brackets and quotes go on in a line that is not indented, and our parser doesn't. Indentation means nothing
-/// there, so each such line is given some.
-fn with_more_indentation(text: &str, refusal: &Diagnostic) -> Option<Document> {
-    let margin = " ".repeat(4 * MAX_DEPTH);
-    let mut refusal = refusal.clone();
-    let mut lines = Vec::from_iter(text.split_inclusive('\n').map(String::from));
-    let mut bytes_read = 0;
-    while refusal.text.contains("invalid indentation") && bytes_read < MAX_EXPANDED_BYTES {
-        // For a quoted text, the parser names the line where it starts.
-        let first = refusal.line?.checked_sub(usize::from(!refusal.text.contains("quoted")))?;
-        lines.iter_mut().skip(first).find(|line| !line.starts_with(&margin))?.insert_str(0, &margin);
-        let text = lines.concat();
-        bytes_read += text.len();
-        match yaml(&text) {
-            Ok(document) => return Some(document),
-            Err(next) => refusal = next,
-        }
-    }
-    None
+/// Reads a tool's settings in YAML. Every scalar but null, `true` and `false` stays the text that it is written as.
+pub fn read_settings(text: &str) -> Result<Value> {
+    yaml(text, scalars::as_written).map(|document| document.value)
 }
 
 fn refusal(line: Option<usize>, text: String) -> Diagnostic {
     Diagnostic { line, about: String::new(), text }
 }
 
-fn yaml(text: &str) -> Result<Document> {
-    let parser = Parser::new_from_str(text);
-    let mut reader = Reader {
-        parser,
-        anchors: HashMap::new(),
-        lines: HashMap::new(),
-        warnings: Vec::new(),
-        line: 1,
-        bytes: 0,
-        depth: 0,
-    };
-    let mut value = Value::Null;
+fn yaml(text: &str, typing: Typing) -> Result<Document> {
+    let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let mut bytes_read = 0;
+    let mut unindented = None;
     loop {
-        match reader.next()? {
-            Event::StreamEnd => return Ok(Document { value, lines: reader.lines, warnings: reader.warnings }),
-            Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd | Event::Nothing => {}
-            event => match reader.value(event, Some(""))? {
-                Value::Null => {}
-                _ if !value.is_null() => return Err(reader.refuse("A file can hold only one template.")),
-                first => value = first,
-            },
+        let mut reader = Reader::new(&text, typing);
+        let refusal = match reader.document() {
+            Ok(value) => return Ok(Document { value, lines: reader.lines, warnings: reader.warnings }),
+            Err(refusal) => refusal,
+        };
+        let Some(error) = reader.syntax_error.take() else { return Err(refusal) };
+        drop(reader);
+        // A bracket or a quote that is never closed shows first as a line that lacks indentation.
+        if leniency::is_outside_brackets_and_quotes(&error) {
+            unindented = None;
+        } else if leniency::lacks_indentation(&error) {
+            unindented.get_or_insert_with(|| refusal.clone());
+        }
+        bytes_read += error.marker().index() + text.len() / 16;
+        match leniency::mended(&text, &error).filter(|_| bytes_read < MAX_REREAD_BYTES) {
+            Some(mended) => text = mended,
+            None => return Err(with_cause(unindented.unwrap_or(refusal), &text)),
         }
     }
 }
 
+/// Text that is copied from a web page often has no-break spaces. The parser stops at one, or at the next entry.
+fn with_cause(syntax_error: Diagnostic, text: &str) -> Diagnostic {
+    let lines = Vec::from_iter((1..=syntax_error.line.unwrap_or(0)).zip(text.lines()));
+    let nearest = lines.iter().rev().filter(|(_, text)| !text.trim_matches(' ').is_empty()).take(2);
+    let is_cause = |text: &str| has_misplaced_no_break_space(text) || text.ends_with(NO_BREAK_SPACE);
+    match nearest.filter(|(_, text)| is_cause(text)).last() {
+        Some((line, _)) => refusal(Some(*line), HAS_NO_BREAK_SPACE.into()),
+        None => syntax_error,
+    }
+}
+
+/// Tells whether a line has a no-break space where YAML needs a space: in its indentation, or around its key's colon.
+fn has_misplaced_no_break_space(line: &str) -> bool {
+    let entry = line.trim_start_matches([' ', '-']);
+    let rest = entry.trim_start_matches(|it: char| it.is_alphanumeric() || "_:".contains(it));
+    let is_at_colon = entry[..entry.len() - rest.len()].ends_with(':') || rest.trim_start().starts_with(':');
+    rest.starts_with(NO_BREAK_SPACE) && (rest == entry || is_at_colon)
+}
+
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    typing: Typing,
+    syntax_error: Option<ScanError>,
     /// Each anchor's value is kept with its size and its depth.
     anchors: HashMap<usize, (Value, usize, usize)>,
     lines: HashMap<String, usize>,
@@ -98,6 +121,35 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    fn new(text: &'a str, typing: Typing) -> Self {
+        Self {
+            parser: Parser::new_from_str(text),
+            typing,
+            syntax_error: None,
+            anchors: HashMap::new(),
+            lines: HashMap::new(),
+            warnings: Vec::new(),
+            line: 1,
+            bytes: 0,
+            depth: 0,
+        }
+    }
+
+    fn document(&mut self) -> Result<Value> {
+        let mut value = Value::Null;
+        loop {
+            match self.next()? {
+                Event::StreamEnd => return Ok(value),
+                Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd | Event::Nothing => {}
+                event => match self.value(event, Some(""))? {
+                    Value::Null => {}
+                    _ if !value.is_null() => return Err(self.refuse("A file can hold only one template.")),
+                    first => value = first,
+                },
+            }
+        }
+    }
+
     fn refuse(&self, text: impl Into<String>) -> Diagnostic {
         refusal(Some(self.line), text.into())
     }
@@ -105,7 +157,8 @@ impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<Event<'a>> {
         let Some(next) = self.parser.next() else { return Ok(Event::StreamEnd) };
         let (event, span) = next.map_err(|error| {
-            refusal(Some(error.marker().line()), format!("This is neither YAML nor JSON: {}.", error.info()))
+            let error = self.syntax_error.insert(error);
+            refusal(Some(error.marker().line()), format!("{NOT_YAML}: {}.", error.info()))
         })?;
         self.line = span.start.line();
         Ok(event)
@@ -131,7 +184,7 @@ impl<'a> Reader<'a> {
                 let is_typed = style == ScalarStyle::Plain
                     && tag.as_ref().is_none_or(|tag| tag.is_yaml_core_schema() && tag.suffix != "str");
                 self.grow(text.len(), 0)?;
-                (if is_typed { typed(&text) } else { text.into() }, anchor, tag)
+                (if is_typed { (self.typing)(&text) } else { text.into() }, anchor, tag)
             }
             Event::SequenceStart(anchor, tag) => (self.list()?, anchor, tag),
             Event::MappingStart(anchor, tag) => (self.map(pointer)?, anchor, tag),
@@ -169,12 +222,18 @@ impl<'a> Reader<'a> {
         loop {
             let key = match self.next()? {
                 Event::MappingEnd => break,
-                // A key has a type too, so `Fn::FindInMap` finds the key `yes` by the value `yes`.
-                Event::Scalar(key, ScalarStyle::Plain, _, None) => {
-                    crate::scalar(&typed(&key)).unwrap_or_else(|| key.into_owned())
+                Event::Scalar(key, ScalarStyle::Plain, ..)
+                    if key.starts_with(NO_BREAK_SPACE) || key.ends_with(NO_BREAK_SPACE) =>
+                {
+                    return Err(self.refuse(HAS_NO_BREAK_SPACE));
                 }
-                Event::Scalar(key, .., None) => key.into_owned(),
-                _ => return Err(self.refuse("A key must be plain text.")),
+                // A key has a type too, so `Fn::FindInMap` finds the key `yes` by the value `yes`.
+                Event::Scalar(key, ScalarStyle::Plain, 0, None) => {
+                    crate::scalar(&(self.typing)(&key)).unwrap_or_else(|| key.into_owned())
+                }
+                event => {
+                    crate::scalar(&self.value(event, None)?).ok_or_else(|| self.refuse("A key must be plain text."))?
+                }
             };
             if members.contains_key(&key) && self.warnings.len() < MAX_WARNINGS {
                 self.warnings.push(self.refuse(format!("{key} is given twice. The last one counts.")));
@@ -182,7 +241,15 @@ impl<'a> Reader<'a> {
             let inner = pointer.filter(|_| self.depth <= LINES_TO_DEPTH).map(|pointer| format!("{pointer}/{key}"));
             self.grow(inner.as_ref().unwrap_or(&key).len(), 0)?;
             self.lines.extend(inner.clone().map(|inner| (inner, self.line)));
-            let value = self.next().and_then(|event| self.value(event, inner.as_deref()))?;
+            let line = self.line;
+            let event = self.next()?;
+            // A map whose only entry has such a space after its colon is one text to YAML.
+            if let Event::Scalar(text, ScalarStyle::Plain, ..) = &event
+                && (self.line > line && has_misplaced_no_break_space(text) && !key.ends_with("Description"))
+            {
+                return Err(self.refuse(HAS_NO_BREAK_SPACE));
+            }
+            let value = self.value(event, inner.as_deref())?;
             if key == "<<" { merged.push(value) } else { drop(members.insert(key, value)) }
         }
         for (key, value) in merged.iter().flat_map(crate::as_list).filter_map(Value::as_object).flatten() {

@@ -13,6 +13,15 @@ pub fn typed(text: &str) -> Value {
     }
 }
 
+/// The settings of SAM's command line are YAML 1.2, in which `no` is text. They need no numbers.
+pub fn as_written(text: &str) -> Value {
+    match typed(text) {
+        Value::Null => Value::Null,
+        Value::Bool(is_true) if text.eq_ignore_ascii_case(&is_true.to_string()) => is_true.into(),
+        _ => text.into(),
+    }
+}
+
 /// A number that JSON can't hold, such as `.inf` or an integer of over 64 bits, stays text.
 fn number(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);

@@ -6,7 +6,7 @@ Parameters:
   Stage: {Type: String, Default: dev, AllowedValues: [dev, live], MaxLength: 5, AllowedPattern: '(?!x)[\w-.]+'}
   Sizes: {Type: CommaDelimitedList, Default: "1,2"}
   Kept: {Type: "AWS::SSM::Parameter::Value<String>", Default: /kept}
-Metadata: [yes, 0x1F, 017, 1_000, 1:30.5, -1.5e+3]
+Metadata: [yes, 0x1F, 017, 1_000, 1:30.5, -1.5e+3, -, "\ud83c\udf63"]# note
 Rules:
   Small: {RuleCondition: !Equals [!Ref Stage, dev], Assertions: [Assert: !EachMemberIn [!Ref Sizes, [1, 2]]]}
 Mappings: {Limits: {dev: {Secs: 30}}}
@@ -21,6 +21,7 @@ Resources:
     DependsOn: Dead
     Properties:
       Name: !Join ["-", [!Select [1, !Split [",", "a,b"]], !Select [0, !Ref Sizes], !Base64 x, !GetAtt Dead.Arn]]
+      Policies: !Cidr [10.0.0.0/16, 2, 8]
       Code: !If [IsLive, !Ref "AWS::NoValue", !FindInMap [Limits, !Ref Stage, Secs]]
 Outputs:
   Url: {Value: !Ref Work, Export: {Name: url}}
