@@ -58,7 +58,7 @@ def test_a_function_may_send_to_the_queue_that_it_is_given_and_no_other(stack, p
     assert [stack.invoke("Send", {"to": stack.queue(it).url}) for it in ("Ours", "Theirs")] == ["allowed", "denied"]
 
 
-def test_a_connector_lets_a_topic_reach_a_queue_and_is_left_out_for_a_table(stack):
+def test_a_connector_lets_a_topic_reach_a_queue_and_is_stored_for_a_table(stack):
     def connector(source, destination):
         ends = {"Source": {"Id": source}, "Destination": {"Id": destination}}
         return resource("Serverless::Connector", **ends, Permissions=["Write"])
@@ -75,7 +75,7 @@ def test_a_connector_lets_a_topic_reach_a_queue_and_is_left_out_for_a_table(stac
     summary = stack.deploy(template)
     stack.client("sns").publish(TopicArn=summary["outputs"]["Topic"], Message="news")
     assert stack.queue("Queue").take_json()["Message"] == "news"
-    assert [note["about"] for note in summary["left_out"]] == ["Table", "Store"]
+    assert [note["about"] for note in summary["left_out"]] == ["Table"] and "StorePolicy" in changed(summary)
 
 
 def test_a_failed_call_reaches_the_dead_letter_queue_and_the_destination_that_sam_supplies(stack):

@@ -9,6 +9,7 @@ mod json;
 mod key;
 mod pattern;
 mod principal;
+pub mod shorthand;
 mod statement;
 
 use std::{fmt, sync::Arc};

@@ -1,54 +1,40 @@
 //! The permissions that SAM gives a role: those of its policy templates, and those to deliver to its targets.
 //! <https://docs.aws.amazon.com/serverless-application-model/latest/developerguide/serverless-policy-template-list.html>
 
+use policy::shorthand;
 use serde_json::{Value, json};
 use service::resource::{StackBuilder, as_text};
 use template::{Properties, Result, as_list};
 
-const S3_READ: &str = "s3:GetObject s3:ListBucket s3:GetBucketLocation s3:GetLifecycleConfiguration";
-const S3_WRITE: &str = "s3:PutObject s3:PutLifecycleConfiguration";
-const SSM_READ: &str = "ssm:GetParameter ssm:GetParameters ssm:GetParametersByPath";
+const TEMPLATES: &str = include_str!("sam_policies.txt");
 
-/// Returns a policy template's actions, its parameter's name, and its resources.
-///
-/// In the resources, `{}` stands for the parameter's value, and `@` for the region and the account.
-fn template(name: &str) -> Option<(Vec<&'static str>, &'static str, &'static str)> {
-    let queue = "arn:aws:sqs:@:{}";
-    let topic = "arn:aws:sns:@:{}";
-    let bucket = "arn:aws:s3:::{} arn:aws:s3:::{}/*";
-    Some(match name {
-        "SQSSendMessagePolicy" => (vec!["sqs:SendMessage*"], "QueueName", queue),
-        "SQSPollerPolicy" => (
-            vec!["sqs:ChangeMessageVisibility* sqs:DeleteMessage* sqs:GetQueueAttributes sqs:ReceiveMessage"],
-            "QueueName",
-            queue,
-        ),
-        "SNSPublishMessagePolicy" => (vec!["sns:Publish"], "TopicName", topic),
-        "SNSCrudPolicy" => (
-            vec!["sns:ListSubscriptionsByTopic sns:CreateTopic sns:SetTopicAttributes sns:Subscribe sns:Publish"],
-            "TopicName",
-            "arn:aws:sns:@:{}*",
-        ),
-        "LambdaInvokePolicy" => (vec!["lambda:InvokeFunction"], "FunctionName", "arn:aws:lambda:@:function:{}*"),
-        "S3ReadPolicy" => (vec![S3_READ], "BucketName", bucket),
-        "S3WritePolicy" => (vec![S3_WRITE], "BucketName", bucket),
-        "S3CrudPolicy" | "S3FullAccessPolicy" => (vec![S3_READ, S3_WRITE, "s3:DeleteObject"], "BucketName", bucket),
-        "FilterLogEventsPolicy" => {
-            (vec!["logs:FilterLogEvents"], "LogGroupName", "arn:aws:logs:@:log-group:{}:log-stream:*")
-        }
-        "SSMParameterReadPolicy" => (vec![SSM_READ], "ParameterName", "arn:aws:ssm:@:parameter/{}"),
-        "SSMParameterWithSlashPrefixReadPolicy" => (vec![SSM_READ], "ParameterName", "arn:aws:ssm:@:parameter{}"),
-        "AWSSecretsManagerGetSecretValuePolicy" => (vec!["secretsmanager:GetSecretValue"], "SecretArn", "{}"),
-        "CloudWatchDashboardPolicy" => (vec!["cloudwatch:ListMetrics"], "", "*"),
-        "CloudWatchPutMetricPolicy" => (vec!["cloudwatch:PutMetricData"], "", "*"),
-        "CloudWatchDescribeAlarmHistoryPolicy" => (vec!["cloudwatch:DescribeAlarmHistory"], "", "*"),
-        _ => return None,
-    })
+/// Splits a word of a policy template around the name of its first parameter.
+fn first_parameter(word: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = word.split_once('{')?;
+    rest.split_once('}').map(|(name, after)| (before, name, after))
 }
 
-fn allowing(actions: Vec<&str>, resources: Vec<String>) -> Value {
-    let actions = Vec::from_iter(actions.iter().flat_map(|words| words.split(' ')));
-    json!({ "Statement": [{ "Effect": "Allow", "Action": actions, "Resource": resources }] })
+/// Puts the region, the account and the parameters' values into a word of a policy template.
+fn filled(word: &str, place: &str, parameters: &Value) -> Vec<String> {
+    match first_parameter(word) {
+        None => vec![word.replace('@', place)],
+        // A parameter that is a whole ARN can be a list of them.
+        Some(("", name, "")) => as_list(&parameters[name]).iter().map(as_text).collect(),
+        Some((before, name, after)) => {
+            vec![before.replace('@', place) + &as_text(&parameters[name]) + &filled(after, place, parameters).concat()]
+        }
+    }
+}
+
+/// Returns the policy that a template stands for, or `None` if SAM has no such template.
+fn from_template(stack: &StackBuilder, it: &Properties, name: &str, parameters: &Value) -> Result<Option<Value>> {
+    let Some((_, words)) = shorthand::entries(TEMPLATES).find(|(known, _)| *known == name) else { return Ok(None) };
+    let in_word = |word| std::iter::successors(first_parameter(word), |(.., after)| first_parameter(after));
+    if let Some((_, missing, _)) = words.iter().copied().flat_map(in_word).find(|it| parameters.get(it.1).is_none()) {
+        return Err(it.diagnostic_on("Policies", format!("{name} needs a {missing}.")));
+    }
+    let place = format!("{}:{}", stack.region(), stack.account());
+    Ok(Some(json!({ "Statement": shorthand::statements(&words, |word| filled(word, &place, parameters)) })))
 }
 
 /// A role's inline policies with their names, and the ARNs of its managed policies.
@@ -57,7 +43,6 @@ type Policies = (Vec<(String, Value)>, Vec<String>);
 pub fn policies(stack: &StackBuilder, it: &Properties) -> Result<Policies> {
     let mut inline = Vec::new();
     let mut managed = Vec::new();
-    let place = format!("{}:{}", stack.region(), stack.account());
     for (number, entry) in as_list(&it.get_if_generated("PolicyShorthand")?.unwrap_or_default()).iter().enumerate() {
         let policy_name = format!("{}Policy{number}", it.resource.id);
         match (entry, entry.as_object().and_then(|members| members.iter().next())) {
@@ -69,16 +54,8 @@ pub fn policies(stack: &StackBuilder, it: &Properties) -> Result<Policies> {
                 );
             }
             _ if entry.get("Statement").is_some() => inline.push((policy_name, entry.clone())),
-            (_, Some((name, parameters))) => match template(name) {
-                Some((_, parameter, _)) if !parameter.is_empty() && parameters.get(parameter).is_none() => {
-                    return Err(it.diagnostic_on("Policies", format!("{name} needs a {parameter}.")));
-                }
-                Some((actions, parameter, resources)) => {
-                    let resources = resources
-                        .split(' ')
-                        .map(|resource| resource.replace('@', &place).replace("{}", &as_text(&parameters[parameter])));
-                    inline.push((policy_name, allowing(actions, resources.collect())));
-                }
+            (_, Some((name, parameters))) => match from_template(stack, it, name, parameters)? {
+                Some(policy) => inline.push((policy_name, policy)),
                 None => it.note(it.diagnostic_on("Policies", format!("The policy template {name} is left out."))),
             },
             _ => {
@@ -95,7 +72,9 @@ pub fn policies(stack: &StackBuilder, it: &Properties) -> Result<Policies> {
         .filter_map(|outlet| ["TargetArn", "Destination", "Arn"].iter().find_map(|name| outlet[name].as_str()));
     let arns = Vec::from_iter(arns.filter(|arn| arn.starts_with("arn:")).map(String::from));
     if !arns.is_empty() {
-        inline.push(("Deliveries".into(), allowing(vec!["sqs:SendMessage sns:Publish lambda:InvokeFunction"], arns)));
+        let actions = ["sqs:SendMessage", "sns:Publish", "lambda:InvokeFunction"];
+        let statement = json!({ "Effect": "Allow", "Action": actions, "Resource": arns });
+        inline.push(("Deliveries".into(), json!({ "Statement": [statement] })));
     }
     Ok((inline, managed))
 }
