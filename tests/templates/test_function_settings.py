@@ -51,10 +51,10 @@ def test_vpc_settings_and_snap_start_are_stored_until_the_template_drops_them(st
     assert (read.get("VpcConfig"), read["SnapStart"]["ApplyOn"]) == (None, "None")
 
 
-def test_vpc_settings_that_refer_to_what_yukue_lacks_are_left_out(stack):
+def test_vpc_settings_that_refer_to_what_yukue_lacks_are_dropped_without_a_note(stack):
     vpc = {**VPC, "SecurityGroupIds": [ref("Group")]}
     summary = stack.deploy(sam(Group=resource("EC2::SecurityGroup"), Work=function(VpcConfig=vpc)))
-    assert "Work: VpcConfig is left out." in notes(summary)
+    assert notes(summary) == ["Group: AWS::EC2::SecurityGroup is left out."]
     assert "VpcConfig" not in stack.configuration("Work")
 
 

@@ -151,22 +151,42 @@ def test_a_name_that_would_be_too_long_is_shortened_and_stays_distinct(stack):
 @pytest.mark.parametrize(
     "logical_id, names",
     [
-        ("Function", "CodeSigningConfigArn DurableConfig FileSystemConfigs ImageConfig SnapStart VpcConfig"),
-        ("Function", "CapacityProviderConfig KmsKeyArn RuntimeManagementConfig TenancyConfig"),
-        ("Version", "CodeSha256 FunctionScalingConfig ProvisionedConcurrencyConfig RuntimePolicy"),
-        ("Mapping", "LoggingConfig"),
+        ("Function", "CodeSigningConfigArn DurableConfig FileSystemConfigs KmsKeyArn TenancyConfig"),
+        ("Version", "FunctionScalingConfig"),
+        ("Logs", "DataProtectionPolicy DeletionProtectionEnabled KmsKeyId"),
         ("Topic", "DataProtectionPolicy DeliveryStatusLogging"),
         ("Bucket", "InventoryConfigurations ObjectLockEnabled ReplicationConfiguration"),
         ("Alarm", "EvaluationWindow"),
         ("Schedule", "KmsKeyArn"),
     ],
 )
-def test_a_property_without_effect_is_noted_and_not_even_worked_out(stack, logical_id, names):
-    plain = EVERY_TYPE[logical_id]
-    properties = {**plain["Properties"], **dict.fromkeys(names.split(), ref("Unset"))}
-    template = sam(**{**EVERY_TYPE, logical_id: {**plain, "Properties": properties}})
-    plan = stack.plan({**template, "Parameters": {"Unset": {"Type": "String"}}})
+def test_a_feature_that_yukue_lacks_is_noted_and_needs_no_value(stack, logical_id, names):
+    plan = stack.plan(with_settings(ref("Unset"), {logical_id: names}))
     assert sorted(notes(plan)) == sorted(f"{logical_id}: {name} is left out." for name in names.split())
+
+
+def with_settings(value, names_by_id):
+    resources = dict(EVERY_TYPE)
+    for logical_id, names in names_by_id.items():
+        properties = {**resources[logical_id].get("Properties", {}), **dict.fromkeys(names.split(), value)}
+        resources[logical_id] = {**resources[logical_id], "Properties": properties}
+    return {**sam(**resources), "Parameters": {"Unset": {"Type": "String"}}}
+
+
+def test_a_setting_that_cannot_matter_here_has_no_note_and_needs_no_value(stack):
+    names = {
+        "Function": "CapacityProviderConfig ImageConfig RuntimeManagementConfig SnapStart VpcConfig",
+        "Version": "CodeSha256 RuntimePolicy",
+        "Mapping": "LoggingConfig",
+        "Logs": "FieldIndexPolicies LogGroupClass",
+    }
+    assert notes(stack.plan(with_settings(ref("Unset"), names))) == []
+
+
+@pytest.mark.parametrize("off", [False, "false", [], ref("AWS::NoValue")], ids=str)
+def test_a_feature_that_is_turned_off_has_no_note(stack, off):
+    names = {"Function": "FileSystemConfigs", "Topic": "ContentBasedDeduplication", "Logs": "DeletionProtectionEnabled"}
+    assert notes(stack.plan(with_settings(off, names))) == []
 
 
 def test_a_type_that_does_not_run_is_listed_and_its_names_resolve(stack):

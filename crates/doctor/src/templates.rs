@@ -112,10 +112,11 @@ fn first_denied_action(design: &Design, role_arn: &str, mapping: &Mapping, accou
     let role = auth::name_in_arn(role_arn);
     let queue = mapping.queue.arn(account);
     all::<Role>(design).find(|other| other.name == role)?;
-    let inline = all::<InlinePolicy>(design).filter(|inline| inline.role == role).map(|inline| &inline.policy);
+    let inline =
+        all::<InlinePolicy>(design).filter(|it| it.role == role && !it.is_for_user).map(|inline| &inline.policy);
     let of_queue = all::<QueuePolicy>(design).filter(|own| own.queue == mapping.queue).map(|own| &own.policy);
     let mut policies = Vec::<Policy>::from_iter(inline.chain(of_queue).cloned());
-    for attachment in all::<Attachment>(design).filter(|attachment| attachment.role == role) {
+    for attachment in all::<Attachment>(design).filter(|it| it.role == role && !it.is_for_user) {
         let in_file = all::<ManagedPolicy>(design).find(|managed| managed.arn(account) == attachment.arn);
         // A policy that is neither in the file nor known to be AWS's may allow anything.
         let of_aws = || Some(auth::identities::of_aws(&attachment.arn)?.in_force().clone());

@@ -11,6 +11,7 @@ mod deploy;
 mod kinds;
 mod policy_document;
 mod properties;
+mod without_effect;
 
 use std::{any::Any, fmt};
 
@@ -22,7 +23,8 @@ pub use builder::{Built, Entry, StackBuilder, State, is_kept_elsewhere, left_out
 pub use deploy::{Deploy, PlannedState, code_digest, code_prefix, found};
 pub use kinds::{AnyResource, Kind, Phase, Resources, Storable, StoredResource};
 pub use policy_document::policy_document;
-pub use properties::{as_text, return_values, tags};
+pub use properties::{as_attribute, as_text, return_values, tags};
+pub use without_effect::{ignore_if_on, ignore_keys, is_on};
 
 /// This tells a resource from every other on the server, and names it in messages. Only one stack can have it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

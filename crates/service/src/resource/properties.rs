@@ -18,6 +18,12 @@ pub fn as_text(value: &Value) -> String {
     scalar(value).unwrap_or_else(|| if value.is_null() { String::new() } else { value.to_string() })
 }
 
+/// Returns a value as an attribute of a queue or a topic, in which `30.0` must be `30`.
+pub fn as_attribute(value: &Value) -> String {
+    let text = as_text(value);
+    template::coerce::<i64>(value).ok().filter(|_| text.contains('.')).map_or(text, |whole| whole.to_string())
+}
+
 /// Reads `Tags`, which is a list of keys and values, or SAM's map.
 pub fn tags(it: &Properties) -> template::Result<Tags> {
     match it.value("Tags")? {

@@ -6,7 +6,8 @@ use base::{Account, Error, Name, Result, TagChange, Tags, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use service::resource::{
-    Built, Deploy, Kind, Phase, PhysicalId, Resource, Resources, StackBuilder, found, left_out, return_values, tags,
+    Built, Deploy, Kind, Phase, PhysicalId, Resource, Resources, StackBuilder, found, ignore_if_on, is_on, left_out,
+    return_values, tags,
 };
 use template::{Properties, ReturnValues};
 
@@ -38,7 +39,7 @@ pub fn alarm(stack: &StackBuilder, it: &Properties) -> Built {
          EvaluationPeriods ExtendedStatistic MetricName Metrics Namespace Period Statistic Threshold TreatMissingData Unit",
     )?;
     let (alarm, return_values) = Alarm::new(stack, it, settings)?;
-    if ["EvaluationCriteria", "ThresholdMetricId"].iter().any(|name| it.written(name).is_some()) {
+    if ["EvaluationCriteria", "ThresholdMetricId"].iter().any(|name| is_on(it, name)) {
         return left_out(Some(return_values), "yukue has only alarms with a fixed threshold");
     }
     match alarm.unchecked(stack.account()).map(|alarm| alarm.definition.check_can_fire(stack.account())) {
@@ -47,7 +48,7 @@ pub fn alarm(stack: &StackBuilder, it: &Properties) -> Built {
         }
         _ => {}
     }
-    it.ignore("ActionConfiguration EvaluationInterval EvaluationWindow WarmUpConfiguration");
+    ignore_if_on(it, "ActionConfiguration EvaluationInterval EvaluationWindow WarmUpConfiguration");
     stack.add(it, alarm).map(|()| Ok(return_values))
 }
 
@@ -62,7 +63,10 @@ fn composite_alarm(stack: &StackBuilder, it: &Properties) -> Built {
             return left_out(Some(return_values), format!("its rule needs the alarm {child}, which is left out"));
         }
     }
-    it.ignore("ActionConfiguration ActionsSuppressor ActionsSuppressorExtensionPeriod ActionsSuppressorWaitPeriod");
+    ignore_if_on(
+        it,
+        "ActionConfiguration ActionsSuppressor ActionsSuppressorExtensionPeriod ActionsSuppressorWaitPeriod",
+    );
     stack.add(it, CompositeAlarm(alarm)).map(|()| Ok(return_values))
 }
 

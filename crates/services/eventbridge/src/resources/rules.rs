@@ -5,7 +5,8 @@ use base::{Account, Name, Result, TagChange, Tags, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use service::resource::{
-    Built, Deploy, PhysicalId, Resource, StackBuilder, as_text, found, left_out, return_values, tags,
+    Built, Deploy, PhysicalId, Resource, StackBuilder, as_text, found, ignore_if_on, is_on, left_out, return_values,
+    tags,
 };
 use template::Properties;
 
@@ -28,10 +29,14 @@ pub fn rule(stack: &StackBuilder, properties: &Properties) -> Built {
     let name = Name::new(stack.region(), &stack.name(properties, "Name", MAX_NAME_BYTES)?);
     let arn = ScheduleId::of_rule(name.clone()).arn(stack.account());
     let return_values = return_values(&name.name, [("Arn", &arn), ("RuleName", &name.name)]);
-    if properties.written("EventPattern").is_some() && properties.written("ScheduleExpression").is_none() {
+    if !is_on(properties, "ScheduleExpression") && is_on(properties, "EventPattern") {
         return left_out(Some(return_values), "yukue's rules run only on a schedule");
     }
-    properties.ignore("EventBusName EventPattern RoleArn");
+    let default_bus = ["default".into(), stack.account().arn("events", stack.region(), "event-bus/default")];
+    if !properties.get::<String>("EventBusName").is_ok_and(|bus| bus.is_none_or(|bus| default_bus.contains(&bus))) {
+        properties.ignore("EventBusName");
+    }
+    ignore_if_on(properties, "EventPattern RoleArn");
     let mut settings = properties.pick("Description ScheduleExpression State")?;
     if let Some(is_enabled) = properties.get_if_generated("Enabled")? {
         settings["State"] = if is_enabled { "ENABLED" } else { "DISABLED" }.into();

@@ -5,7 +5,8 @@ use base::{Account, Error, Name, Result, TagChange, Tags, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use service::resource::{
-    Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, as_text, found, left_out, return_values, tags,
+    Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, as_text, found, ignore_keys, left_out,
+    return_values, tags,
 };
 use template::Properties;
 
@@ -42,7 +43,7 @@ pub fn schedule(stack: &StackBuilder, properties: &Properties) -> Built {
     if !stack.runs(&as_text(&schedule.settings["Target"]["Arn"])) {
         return left_out(Some(return_values), "its target doesn't run here");
     }
-    properties.ignore("KmsKeyArn");
+    ignore_keys(stack, properties, "KmsKeyArn");
     stack.add(properties, schedule).map(|()| Ok(return_values))
 }
 

@@ -1,8 +1,10 @@
 //! IAM's resources in templates.
 
+mod identities;
 mod policies;
 mod roles;
 mod sam_policies;
+mod users;
 
 pub use policies::{Attachment, InlinePolicy, ManagedPolicy};
 pub use roles::Role;
@@ -14,9 +16,12 @@ pub const RESOURCES: Resources = Resources {
         ("AWS::IAM::Policy", policies::inline),
         ("AWS::IAM::Role", roles::role),
         ("AWS::IAM::RolePolicy", policies::inline),
+        ("AWS::IAM::User", users::user),
+        ("AWS::IAM::UserPolicy", policies::inline),
     ],
     kinds: &[
         Kind::of::<Role>("Role", Phase::Identities),
+        Kind::of::<users::User>("User", Phase::Identities),
         Kind::of::<ManagedPolicy>("ManagedPolicy", Phase::Identities),
         Kind::of::<InlinePolicy>("InlinePolicy", Phase::Identities),
         Kind::of::<Attachment>("Attachment", Phase::Identities),

@@ -5,16 +5,15 @@ use auth::identities::Kind;
 use base::{Account, Error, Result, TagChange, Tags};
 use policy::Policy;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use service::resource::{
-    Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, as_text, policy_document, return_values, tags,
+    Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, policy_document, return_values, tags,
 };
 use template::Properties;
 
-use super::{policies, sam_policies};
+use super::{identities, policies, sam_policies};
 use crate::{
     Iam,
-    api::model::{CreateRoleRequest, Tag},
+    api::model::CreateRoleRequest,
     definitions::{RoleChanges, document_text, new_tags},
 };
 
@@ -28,19 +27,8 @@ pub struct Role {
     tags: Tags,
 }
 
-pub fn role_id(name: &str) -> PhysicalId {
-    PhysicalId::new("", format!("role {name}"))
-}
-
 pub fn role(stack: &StackBuilder, it: &Properties) -> Built {
-    const BOUNDARY: &str = "PermissionsBoundary";
-    if stack.services.is_some_and(|services| !services.access.is_dev()) && !it.value(BOUNDARY)?.is_null() {
-        return Err(it.diagnostic_on(
-            BOUNDARY,
-            "yukue has no PermissionsBoundary, and the role would get too much without it. Only --dev leaves it out.",
-        ));
-    }
-    it.ignore(BOUNDARY);
+    identities::check_boundary(stack, it, Kind::Role)?;
     let name = stack.global_name(it, "RoleName", 64)?;
     let path = it.get("Path")?.unwrap_or("/".to_owned());
     let arn = stack.account().arn("iam", "", format_args!("role{path}{name}"));
@@ -54,15 +42,11 @@ pub fn role(stack: &StackBuilder, it: &Properties) -> Built {
     };
     stack.add(it, role)?;
 
-    let (mut inline, mut managed) = sam_policies::policies(stack, it)?;
-    inline.extend(
-        it.or_default::<Vec<Value>>("Policies")?
-            .iter()
-            .map(|policy| (as_text(&policy["PolicyName"]), policy["PolicyDocument"].clone())),
-    );
-    managed.extend(it.or_default::<Vec<String>>("ManagedPolicyArns")?);
-    inline.into_iter().try_for_each(|(policy, document)| policies::add_inline(stack, it, &name, &policy, &document))?;
-    managed.into_iter().try_for_each(|arn| policies::attach(stack, it, &name, arn))?;
+    let holder = (Kind::Role, name.as_str());
+    let (inline, managed) = sam_policies::policies(stack, it)?;
+    inline.iter().try_for_each(|(policy, document)| policies::add_inline(stack, it, holder, policy, document))?;
+    managed.into_iter().try_for_each(|arn| policies::attach(stack, it, holder, arn))?;
+    policies::add_listed(stack, it, holder)?;
     Ok(Ok(return_values(&name, [("Arn", &arn), ("RoleId", &name)])))
 }
 
@@ -74,7 +58,7 @@ impl Role {
             assume_role_policy_document: document_text(&self.trust),
             description: Some(self.description.clone().unwrap_or_default()),
             max_session_duration: Some(self.max_session_secs),
-            tags: Some(self.tags.clone().into_iter().map(|(key, value)| Tag { key, value }).collect()),
+            tags: Some(identities::tag_list(&self.tags)),
         }
     }
 }
@@ -82,7 +66,7 @@ impl Role {
 #[async_trait]
 impl Resource for Role {
     fn physical_id(&self) -> PhysicalId {
-        role_id(&self.name)
+        identities::physical_id(Kind::Role, &self.name)
     }
 
     fn grantees(&self) -> Vec<&str> {
@@ -135,15 +119,7 @@ impl Resource for Role {
         Ok(())
     }
 
-    /// The role also loses the policies that it has been given outside the stack.
     async fn remove(&self, deploy: &Deploy<'_>) -> Result<()> {
-        let iam = deploy.get::<Iam>();
-        for policy in iam.identity(&deploy.server, "GetRole", Kind::Role, &self.name)?.inline.keys() {
-            iam.delete_inline(deploy.caller, Kind::Role, &self.name, policy).await?;
-        }
-        for policy in iam.attached(&deploy.server, Kind::Role, &self.name)? {
-            iam.detach(deploy.caller, Kind::Role, &self.name, &policy.arn(deploy.account())).await?;
-        }
-        iam.delete(deploy.caller, Kind::Role, &self.name).await
+        identities::remove(deploy, Kind::Role, &self.name).await
     }
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use aws_protocol::{from_properties, from_stored_properties};
-use base::{Account, Error, Result, TagChange, Tags};
+use base::{Account, Arn, Error, Result, TagChange, Tags};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use runtime::languages::Languages;
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use service::{
     Services,
     resource::{
-        AnyResource, Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, as_text, left_out, return_values,
-        tags,
+        AnyResource, Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, as_text, ignore_if_on,
+        ignore_keys, left_out, return_values, tags,
     },
 };
 use sha2::{Digest, Sha256};
@@ -77,16 +77,7 @@ pub fn function(stack: &StackBuilder, it: &Properties) -> Built {
         it.note(it.diagnostic("Its dead-letter queue or topic is left out."));
         settings["DeadLetterConfig"] = Value::Null;
     }
-    keep_if_valid(it, &mut settings, "SnapStart", |value| from_properties::<SnapStart>(value).is_ok());
-    keep_if_valid(it, &mut settings, "VpcConfig", |value| {
-        from_properties(value).and_then(|input| Vpc::default().with(input)).is_ok()
-    });
-    it.ignore(
-        "CodeSigningConfigArn FileSystemConfigs KmsKeyArn RuntimeManagementConfig AutoPublishAliasAllProperties \
-         AutoPublishCodeSha256 DeploymentPreference PropagateTags ProvisionedConcurrencyConfig SourceKMSKeyArn VersionDescription \
-         CapacityProviderConfig DurableConfig FunctionScalingConfig ImageConfig ImageUri PublishToLatestPublished TenancyConfig \
-         VersionDeletionPolicy",
-    );
+    add_settings_without_effect(stack, it, &mut settings);
     let layers = layers::of_function(stack, it)?;
     if !layers.is_empty() {
         settings["Layers"] = layers.into();
@@ -104,14 +95,32 @@ pub fn function(stack: &StackBuilder, it: &Properties) -> Built {
     stack.add(it, function).map(|()| Ok(return_values))
 }
 
-/// Adds a setting that is only stored. It must not stop a deploy, and it often refers to what yukue lacks, such as a
-/// subnet. So it is left out unless it resolves to a valid value.
-fn keep_if_valid(it: &Properties, settings: &mut Value, name: &str, is_valid: impl Fn(&Value) -> bool) {
-    match it.value(name) {
-        Ok(Value::Null) => {}
-        Ok(value) if is_valid(&value) => settings[name] = value,
-        _ => it.ignore(name),
-    }
+/// A setting that is only stored must not stop a deploy, and it often refers to what yukue lacks, such as a subnet. So
+/// it is stored only if it resolves to a valid value.
+fn add_settings_without_effect(stack: &StackBuilder, it: &Properties, settings: &mut Value) {
+    let mut store = |property, member: &str, is_valid: fn(&Value) -> bool| {
+        if let Some(value) = it.value(property).ok().filter(|value| !value.is_null() && is_valid(value)) {
+            settings[member] = value;
+        }
+    };
+    store("KmsKeyArn", "KMSKeyArn", |value| {
+        value.as_str().is_some_and(|arn| Arn::parse(arn).is_some_and(|arn| arn.service == "kms"))
+    });
+    store("SnapStart", "SnapStart", |value| from_properties::<SnapStart>(value).is_ok());
+    store("VpcConfig", "VpcConfig", |value| from_properties(value).and_then(|it| Vpc::default().with(it)).is_ok());
+    ignore_keys(stack, it, "KmsKeyArn SourceKMSKeyArn");
+    // Any change of a function already makes SAM's next version. The others are about AWS's machines and images.
+    it.accept(
+        "AutoPublishAliasAllProperties AutoPublishCodeSha256 VersionDescription CapacityProviderConfig ImageConfig \
+         ImageUri RuntimeManagementConfig",
+    );
+    // This one is not evaluated, since its alarms and hooks refer back to the function.
+    it.ignore("DeploymentPreference");
+    ignore_if_on(
+        it,
+        "CodeSigningConfigArn DurableConfig FileSystemConfigs FunctionScalingConfig PropagateTags \
+         ProvisionedConcurrencyConfig PublishToLatestPublished TenancyConfig VersionDeletionPolicy",
+    );
 }
 
 fn code(stack: &StackBuilder, it: &Properties, runtime: &str) -> template::Result<Code> {

@@ -73,6 +73,13 @@ pub fn layer(stack: &StackBuilder, it: &Properties) -> Built {
     stack.add(it, Layer { name, code, settings, is_retained }).map(|()| Ok(values))
 }
 
+/// Such a permission shares a layer with other accounts, and a server has only one. So nothing is made of it.
+pub fn permission(stack: &StackBuilder, it: &Properties) -> Built {
+    it.accept("Action OrganizationId Principal");
+    let id = format!("{}#{}", it.need::<String>("LayerVersionArn")?, stack.generated_name(&it.resource.id, 100));
+    Ok(Ok(return_values(&id, [("Id", &id)])))
+}
+
 /// Returns the ARNs of a function's layers. Those that this server can't provide are left out, with a note.
 pub fn of_function(stack: &StackBuilder, it: &Properties) -> template::Result<Vec<String>> {
     // Reading the list builds the layers that it refers to.

@@ -22,6 +22,7 @@ pub const RESOURCES: Resources = Resources {
         ("AWS::Lambda::EventSourceMapping", triggers::mapping),
         ("AWS::Lambda::Function", functions::function),
         ("AWS::Lambda::LayerVersion", layers::layer),
+        ("AWS::Lambda::LayerVersionPermission", layers::permission),
         ("AWS::Lambda::Permission", triggers::permission),
         ("AWS::Lambda::Version", versions::version),
         ("AWS::Serverless::LayerVersion", layers::layer),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use service::{
     Services,
     resource::{
-        Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, as_text, left_out, return_values, tags,
+        Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, as_text, is_on, left_out, return_values, tags,
     },
 };
 use template::Properties;
@@ -26,6 +26,8 @@ use crate::{
 
 const FOR_STREAMS: &str = "BisectBatchOnFunctionError DestinationConfig MaximumRecordAgeInSeconds MaximumRetryAttempts \
                            ParallelizationFactor StartingPosition StartingPositionTimestamp TumblingWindowInSeconds";
+const FOR_BROKERS: &str = "AmazonManagedKafkaEventSourceConfig DocumentDBEventSourceConfig Queues SelfManagedEventSource \
+                           SelfManagedKafkaEventSourceConfig SourceAccessConfigurations Topics";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mapping {
@@ -63,7 +65,15 @@ pub fn mapping(stack: &StackBuilder, it: &Properties) -> Built {
             format!("{name} must be the ARN of a queue in account {}, such as !GetAtt Queue.Arn.", stack.account()),
         )
     })?;
-    it.ignore("LoggingConfig");
+    // Only a mapping from Kafka writes logs.
+    it.accept("LoggingConfig");
+    if it.resource.is_generated {
+        // SAM takes these for every event, and drops them for a queue.
+        it.accept("ConsumerGroupId KafkaBootstrapServers SchemaRegistryConfig SecretsManagerKmsKeyId");
+    }
+    if let Some(name) = FOR_BROKERS.split_whitespace().find(|name| is_on(it, name)) {
+        return Err(it.diagnostic_on(name, format!("{name} is for other sources. AWS refuses it for a queue too.")));
+    }
     if let Some(name) = FOR_STREAMS.split_whitespace().find(|name| it.value(name).is_ok_and(|it| !it.is_null())) {
         return Err(it.diagnostic_on(name, format!("{name} is for streams. AWS refuses it for a queue too.")));
     }
@@ -80,10 +90,7 @@ pub fn mapping(stack: &StackBuilder, it: &Properties) -> Built {
 
 pub fn permission(stack: &StackBuilder, it: &Properties) -> Built {
     let Some(function) = functions::named(stack, it, "FunctionName")? else { return left_out(None, "its function is") };
-    if ["EventSourceToken", "FunctionUrlAuthType", "InvokedViaFunctionUrl"]
-        .iter()
-        .any(|name| it.written(name).is_some())
-    {
+    if ["EventSourceToken", "FunctionUrlAuthType", "InvokedViaFunctionUrl"].iter().any(|name| is_on(it, name)) {
         return left_out(None, "yukue has no such callers");
     }
     if it.get::<String>("SourceArn")?.is_some_and(|source| stack.is_left_out(&source)) {

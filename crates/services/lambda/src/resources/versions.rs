@@ -6,7 +6,7 @@ use base::{Account, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use service::resource::{
-    AnyResource, Built, Deploy, PhysicalId, Resource, StackBuilder, code_digest, left_out, return_values,
+    AnyResource, Built, Deploy, PhysicalId, Resource, StackBuilder, code_digest, ignore_if_on, left_out, return_values,
 };
 use template::Properties;
 
@@ -28,6 +28,8 @@ pub struct Version {
     description: Option<String>,
     /// A version that SAM makes is replaced whenever its function changes. This is the digest of that function.
     follows: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provisioned_concurrency: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,7 +66,9 @@ pub fn version(stack: &StackBuilder, it: &Properties) -> Built {
     let Some(function) = functions::named(stack, it, "FunctionName")?.map(|name| name.with(None)) else {
         return without_its_function(stack, it, "1");
     };
-    it.ignore("CodeSha256 FunctionScalingConfig ProvisionedConcurrencyConfig RuntimePolicy");
+    // The digest is that of a tool's zip, which need not be the one that a deploy packs.
+    it.accept("CodeSha256 RuntimePolicy");
+    ignore_if_on(it, "FunctionScalingConfig");
     let own = stack.resources(|other| (other.physical_id() == function_id(&function)).then(|| other.stored_text()));
     let follows = own.first().filter(|_| it.resource.is_generated).map(|text| code_digest(text.as_bytes()));
 
@@ -84,8 +88,9 @@ pub fn version(stack: &StackBuilder, it: &Properties) -> Built {
     let next = on_server(&function).map_or(1, |target| target.function.next_version()) as usize
         + stack.resources(is_new).len();
     let description = it.get("Description")?;
-    let version =
-        kept.unwrap_or_else(|| Version { name: function.with(Some(&next.to_string())), description, follows });
+    let (name, description) = kept
+        .map_or_else(|| (function.with(Some(&next.to_string())), description), |kept| (kept.name, kept.description));
+    let version = Version { name, description, follows, provisioned_concurrency: provisioned_concurrency(it)? };
     let (arn, number) = (version.name.arn(stack.account()), version.name.qualifier.clone().unwrap_or_default());
     stack.add(it, version).map(|()| Ok(return_values(&arn, [("FunctionArn", &arn), ("Version", &number)])))
 }
@@ -103,13 +108,30 @@ pub fn alias(stack: &StackBuilder, it: &Properties) -> Built {
         let weights = Value::from_iter(weights.into_iter().map(|it| (it.function_version, it.function_weight)));
         settings["RoutingConfig"] = json!({ "AdditionalVersionWeights": weights });
     }
-    let provisioned = it.get::<ProvisionedConcurrencyProperty>("ProvisionedConcurrencyConfig")?;
-    // Templates pass 0 for none, such as in the stages that need no warm processes.
-    let provisioned_concurrency = provisioned.map(|it| it.provisioned_concurrent_executions).filter(|count| *count > 0);
+    let provisioned_concurrency = provisioned_concurrency(it)?;
     let arn = name.arn(stack.account());
     stack
         .add(it, Alias { name, settings, provisioned_concurrency })
         .map(|()| Ok(return_values(&arn, [("AliasArn", &arn)])))
+}
+
+/// Templates pass 0 for none, such as in the stages that need no warm processes.
+fn provisioned_concurrency(it: &Properties) -> template::Result<Option<u32>> {
+    let config = it.get::<ProvisionedConcurrencyProperty>("ProvisionedConcurrencyConfig")?;
+    Ok(config.map(|it| it.provisioned_concurrent_executions).filter(|count| *count > 0))
+}
+
+/// Sets or removes the provisioned concurrency of a version or an alias, unless it is as wanted.
+async fn provision(deploy: &Deploy<'_>, name: &FunctionName, wanted: Option<u32>) -> Result<()> {
+    let old =
+        live(deploy, name).and_then(|it| it.function.provisioned_concurrency.get(name.qualifier_or_latest()).copied());
+    match wanted.map(i64::from) {
+        wanted if wanted == old.map(|config| config.executions) => Ok(()),
+        Some(executions) => {
+            deploy.get::<Lambda>().provision_concurrency(deploy.caller, name, executions).await.map(drop)
+        }
+        None => deploy.get::<Lambda>().delete_provisioned_concurrency(deploy.caller, name).await,
+    }
 }
 
 /// Leaves out a version or an alias. It keeps its ARN, by which what refers to it is left out too.
@@ -145,18 +167,14 @@ impl Resource for Version {
     }
 
     async fn put(&self, deploy: &Deploy<'_>, exists: bool) -> Result<()> {
-        if exists {
-            return Ok(());
+        if !exists {
+            let (function, description) = (self.name.with(None), self.description.clone());
+            let published = deploy.get::<Lambda>().publish_new_version(deploy.caller, &function, description).await?;
+            if published.name != self.name {
+                return Err(Error::invalid("Someone else has published a version meanwhile. Deploy again."));
+            }
         }
-        let published = deploy
-            .get::<Lambda>()
-            .publish_new_version(deploy.caller, &self.name.with(None), self.description.clone())
-            .await?;
-        if published.name == self.name {
-            Ok(())
-        } else {
-            Err(Error::invalid("Someone else has published a version meanwhile. Deploy again."))
-        }
+        provision(deploy, &self.name, self.provisioned_concurrency).await
     }
 
     async fn remove(&self, deploy: &Deploy<'_>) -> Result<()> {
@@ -199,12 +217,9 @@ impl Resource for Alias {
 
     async fn put(&self, deploy: &Deploy<'_>, exists: bool) -> Result<()> {
         let (lambda, caller, function) = (deploy.get::<Lambda>(), deploy.caller, self.name.with(None));
-        let old =
-            live(deploy, &self.name).and_then(|it| it.function.provisioned_concurrency.get(self.label()).copied());
-        let (old, new) = (old.map(|config| config.executions), self.provisioned_concurrency.map(i64::from));
         // Provisioned concurrency is removed first, since it limits the versions to which the alias can move.
-        if old.is_some() && new.is_none() {
-            lambda.delete_provisioned_concurrency(caller, &self.name).await?;
+        if self.provisioned_concurrency.is_none() {
+            provision(deploy, &self.name, None).await?;
         }
         if exists {
             let mut input: UpdateAliasRequest = from_stored_properties(&self.properties())?;
@@ -214,10 +229,7 @@ impl Resource for Alias {
         } else {
             lambda.create_alias(caller, &function, from_stored_properties(&self.properties())?).await?;
         }
-        if let Some(executions) = new.filter(|_| new != old) {
-            lambda.provision_concurrency(caller, &self.name, executions).await?;
-        }
-        Ok(())
+        provision(deploy, &self.name, self.provisioned_concurrency).await
     }
 
     async fn remove(&self, deploy: &Deploy<'_>) -> Result<()> {

@@ -5,7 +5,7 @@ use aws_protocol::from_properties;
 use base::{Account, Name, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use service::resource::{Built, Deploy, PhysicalId, Resource, StackBuilder, return_values};
+use service::resource::{Built, Deploy, PhysicalId, Resource, StackBuilder, ignore_if_on, return_values};
 use template::Properties;
 
 use crate::{Logs, definitions::MetricFilter};
@@ -39,7 +39,9 @@ pub fn filter(stack: &StackBuilder, it: &Properties) -> Built {
         "filterPattern": it.need::<String>("FilterPattern")?,
         "metricTransformations": Value::from_iter(it.need::<Vec<Value>>("MetricTransformations")?.iter().map(transformation)),
     });
-    it.ignore("ApplyOnTransformedLogs EmitSystemFieldDimensions FieldSelectionCriteria");
+    // No log is transformed here.
+    it.accept("ApplyOnTransformedLogs");
+    ignore_if_on(it, "EmitSystemFieldDimensions FieldSelectionCriteria");
     stack.add(it, Filter { group: Name::new(stack.region(), &group), name: name.clone(), input })?;
     Ok(Ok(return_values(&name, [])))
 }

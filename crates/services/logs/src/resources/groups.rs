@@ -3,7 +3,9 @@
 use async_trait::async_trait;
 use base::{Account, Name, Result, TagChange, Tags};
 use serde::{Deserialize, Serialize};
-use service::resource::{Built, Deploy, PhysicalId, Resource, StackBuilder, return_values, tags};
+use service::resource::{
+    Built, Deploy, PhysicalId, Resource, StackBuilder, ignore_if_on, ignore_keys, return_values, tags,
+};
 use template::Properties;
 
 use crate::{Logs, Settings, api::model::CreateLogGroupRequest};
@@ -17,8 +19,10 @@ pub struct LogGroup {
 
 pub fn group(stack: &StackBuilder, it: &Properties) -> Built {
     let name = stack.name(it, "LogGroupName", 512)?;
-    it.ignore("BearerTokenAuthenticationEnabled DataProtectionPolicy DeletionProtectionEnabled FieldIndexPolicies");
-    it.ignore("KmsKeyId LogGroupClass ResourcePolicyDocument");
+    // The class and the indexes are about cost, and the policy is for services that yukue lacks.
+    it.accept("FieldIndexPolicies LogGroupClass ResourcePolicyDocument");
+    ignore_if_on(it, "BearerTokenAuthenticationEnabled DataProtectionPolicy DeletionProtectionEnabled");
+    ignore_keys(stack, it, "KmsKeyId");
     let retention_days = it.get("RetentionInDays")?;
     stack.add(it, LogGroup { name: Name::new(stack.region(), &name), retention_days, tags: tags(it)? })?;
     Ok(Ok(return_values(

@@ -11,8 +11,8 @@ use serde_json::Value;
 use service::{
     Services,
     resource::{
-        self, Built, Deploy, OnDuplicate, Phase, PhysicalId, Resource, Resources, StackBuilder, as_text, found,
-        left_out, policy_document, return_values, tags,
+        self, Built, Deploy, OnDuplicate, Phase, PhysicalId, Resource, Resources, StackBuilder, as_attribute, as_text,
+        found, ignore_if_on, left_out, policy_document, return_values, tags,
     },
 };
 use template::Properties;
@@ -65,7 +65,8 @@ fn topic_id(name: &Name) -> PhysicalId {
 }
 
 fn attributes(properties: &Properties, names: &str) -> template::Result<Attributes> {
-    names.split(' ').map(|name| Ok((name.into(), as_text(&properties.value(name)?)))).collect()
+    let text = |name, value| if name == "MaximumMessageSize" { as_attribute(&value) } else { as_text(&value) };
+    names.split(' ').map(|name| Ok((name.into(), text(name, properties.value(name)?)))).collect()
 }
 
 pub fn topic(stack: &StackBuilder, properties: &Properties) -> Built {
@@ -75,7 +76,8 @@ pub fn topic(stack: &StackBuilder, properties: &Properties) -> Built {
     if properties.or_default("FifoTopic")? {
         return left_out(Some(return_values), "yukue has no FIFO topics");
     }
-    properties.ignore(
+    ignore_if_on(
+        properties,
         "ArchivePolicy ContentBasedDeduplication DataProtectionPolicy DeliveryStatusLogging FifoThroughputScope",
     );
     let mut attributes =
@@ -104,8 +106,9 @@ pub fn subscription(stack: &StackBuilder, properties: &Properties) -> Built {
     }
     properties.check_resolved(&arn)?;
     let topic = crate::Topic::name_in("TopicArn", &arn, stack.account()).map_err(|error| properties.refusal(error))?;
-    properties.accept("Region");
-    properties.ignore("ReplayPolicy SubscriptionRoleArn");
+    // The ARN has the region, and only a subscription of Firehose uses the role.
+    properties.accept("Region SubscriptionRoleArn");
+    ignore_if_on(properties, "ReplayPolicy");
     let attributes =
         attributes(properties, "DeliveryPolicy FilterPolicy FilterPolicyScope RawMessageDelivery RedrivePolicy")?;
     match subscribe(

@@ -6,7 +6,7 @@ use policy::{Kind, Policy};
 use queue::{Attributes, QueueName, RedrivePolicy, Settings};
 use serde::{Deserialize, Serialize};
 use service::resource::{
-    self, Built, Deploy, OnDuplicate, Phase, PhysicalId, PlannedState, Resource, Resources, StackBuilder, as_text,
+    self, Built, Deploy, OnDuplicate, Phase, PhysicalId, PlannedState, Resource, Resources, StackBuilder, as_attribute,
     policy_document, return_values, tags,
 };
 use template::Properties;
@@ -36,8 +36,9 @@ pub struct QueuePolicy {
 pub fn queue(stack: &StackBuilder, it: &Properties) -> Built {
     let (is_fifo, mut attributes) = (it.or_default("FifoQueue")?, Attributes::new());
     for name in Settings::NAMES.into_iter().filter(|name| !["Policy", "FifoQueue"].contains(name)) {
-        attributes
-            .extend(Some(as_text(&it.value(name)?)).filter(|text| !text.is_empty()).map(|text| (name.into(), text)));
+        attributes.extend(
+            Some(as_attribute(&it.value(name)?)).filter(|text| !text.is_empty()).map(|text| (name.into(), text)),
+        );
     }
     if is_fifo {
         attributes.insert("FifoQueue".into(), "true".into());
