@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use commands::{
     backup, bench, clock, console, deploy, doctor, env, logs, peek, queues, redrive, replay, runtime, send, serve,
-    trace,
+    stacks, trace,
 };
 
 #[global_allocator]
@@ -35,6 +35,8 @@ enum Command {
     Deploy(deploy::Options),
     /// Remove a stack, and what it has made.
     Destroy(deploy::DestroyOptions),
+    /// List the stacks, with their statuses.
+    Stacks(stacks::Options),
     /// List the queues of every region.
     Queues(queues::Options),
     /// Send a message, or a file of them.
@@ -78,6 +80,7 @@ fn main() -> ExitCode {
         Command::Console(options) => as_client(console::run(options)),
         Command::Deploy(options) => as_client(deploy::run(options)),
         Command::Destroy(options) => as_client(deploy::destroy(options)),
+        Command::Stacks(options) => as_client(stacks::run(options)),
         Command::Queues(options) => as_client(queues::run(options)),
         Command::Send(options) => as_client(send::run(options)),
         Command::Peek(options) => as_client(peek::run(options)),

@@ -3,11 +3,11 @@
 use std::{collections::HashMap, io, path::PathBuf, pin::pin, time::Duration};
 
 use admin::api::model::{ADD_STACK_CODE, DeployStack, GetStackProgress, LoadHandlers, PlanStack};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base::counted;
 use bytes::Bytes;
 use cloudformation::{Change, Deployment, Summary, Verb};
-use doctor::Finding;
+use doctor::{Finding, Severity};
 use serde_json::{Value, json};
 use template::Diagnostic;
 
@@ -25,6 +25,9 @@ pub struct Options {
     template: PathBuf,
     #[command(flatten)]
     stack_options: StackOptions,
+    /// Refuse a template of which anything would be left out, and fail if a handler can't be loaded.
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     shared: SharedOptions,
 }
@@ -51,47 +54,66 @@ struct SharedOptions {
     client: Client,
 }
 
-pub async fn run(Options { template, stack_options, shared }: Options) -> Result<()> {
+pub async fn run(Options { template, stack_options, strict, shared }: Options) -> Result<()> {
     for mut project in project::find(&template, &stack_options)? {
         let zips = project.pack();
-        shared.apply(project.deployment, &zips).await?;
+        shared.apply(project.deployment, &zips, strict).await?;
     }
     Ok(())
 }
 
 pub async fn destroy(DestroyOptions { stack, shared }: DestroyOptions) -> Result<()> {
-    shared.apply(Deployment { stack, ..Deployment::default() }, &HashMap::new()).await
+    shared.apply(Deployment { stack, ..Deployment::default() }, &HashMap::new(), false).await
 }
 
 impl SharedOptions {
-    async fn apply(&self, deployment: Deployment, zips: &HashMap<String, Bytes>) -> Result<()> {
+    async fn apply(&self, deployment: Deployment, zips: &HashMap<String, Bytes>, is_strict: bool) -> Result<()> {
         let input = PlanStack { deployment: Deployment { drops_messages: self.drop_messages, ..deployment } };
         let (client, deployment) = (&self.client, &input.deployment);
         let mut summary = client.call_admin(&input).await?;
         if !self.json {
             print_plan(deployment, &summary)?;
         }
-        if !self.dry_run {
+        let is_refused = is_strict && !summary.notes.is_empty();
+        if !self.dry_run && !is_refused {
             for digest in &summary.missing_code {
                 let zip = zips.get(digest).context("the server asks for code that the template doesn't have")?;
                 client.post::<Value>(&format!("{ADD_STACK_CODE}?stack={}", deployment.stack), zip.clone()).await?;
             }
-            summary = self.follow(&DeployStack { deployment: deployment.clone() }).await?;
+            let planned =
+                std::mem::replace(&mut summary, self.follow(&DeployStack { deployment: deployment.clone() }).await?);
+            // Some notes come up only during the deploy.
+            let new_notes = summary.notes.iter().filter(|note| !self.json && !planned.notes.contains(note));
+            print_notes(deployment, &Vec::from_iter(new_notes.cloned()))?;
         }
-        let is_deployed = !self.dry_run && deployment.source.is_some();
+        let is_deployed = !self.dry_run && !is_refused && deployment.source.is_some();
         let load = LoadHandlers { stack: Some(deployment.stack.clone()) };
         let findings = if is_deployed { client.call_admin(&load).await? } else { Vec::new() };
         if self.json {
-            let Summary { changes, notes, outputs, .. } = summary;
-            let outputs = Value::from_iter(outputs.into_iter().map(|output| (output.name, output.value)));
-            return Ok(print_json(
-                &json!({ "stack": deployment.stack, "changes": changes, "left_out": notes, "outputs": outputs, "findings": findings }),
-            )?);
+            let Summary { changes, deferred, notes, outputs, .. } = &summary;
+            let outputs = Value::from_iter(outputs.iter().map(|output| (&*output.name, &*output.value)));
+            let mut line = json!({ "stack": deployment.stack, "changes": changes, "left_out": notes, "outputs": outputs, "findings": findings });
+            if !deferred.is_empty() {
+                line["deferred"] = json!(deferred);
+            }
+            print_json(&line)?;
         } else if self.dry_run {
-            return Ok(print_line("Nothing was changed (--dry-run).")?);
+            print_line("Nothing was changed (--dry-run).")?;
+        } else if !is_refused {
+            print_outcome(deployment, &summary)?;
+            print_findings(&findings)?;
         }
-        print_outcome(deployment, &summary)?;
-        Ok(print_findings(&findings)?)
+        if is_strict {
+            let (notes, end) =
+                (counted(summary.notes.len(), "note"), if is_deployed { "" } else { " Nothing was changed." });
+            ensure!(summary.notes.is_empty(), "the plan has {notes}, and --strict allows none.{end}");
+            let is_serious = |finding: &Finding| finding.severity == Severity::Serious;
+            ensure!(
+                !findings.iter().any(is_serious),
+                "the stack is deployed, but a handler can't be loaded (--strict)"
+            );
+        }
+        Ok(())
     }
 
     /// Prints each step once it is done.
@@ -124,7 +146,10 @@ pub fn past_tense(Change { verb, what, .. }: &Change) -> String {
     }
 }
 
-fn print_plan(deployment: &Deployment, Summary { changes, unchanged, notes, .. }: &Summary) -> io::Result<()> {
+fn print_plan(
+    deployment: &Deployment,
+    Summary { changes, deferred, unchanged, notes, .. }: &Summary,
+) -> io::Result<()> {
     let plan = if changes.is_empty() { "nothing to change".into() } else { counted(changes.len(), "change") };
     let rest = if *unchanged > 0 && !changes.is_empty() {
         format!(", and {unchanged} to leave as they are")
@@ -132,7 +157,7 @@ fn print_plan(deployment: &Deployment, Summary { changes, unchanged, notes, .. }
         String::new()
     };
     print_line(format!("{}: {plan}{rest}", styled(BOLD, format!("Stack {}", deployment.stack))))?;
-    let width = changes.iter().map(|change| change.resource.len()).max().unwrap_or(0);
+    let width = changes.iter().map(|change| &change.resource).chain(deferred).map(String::len).max().unwrap_or(0);
     for Change { verb, resource, what } in changes {
         let (sign, aside) = match verb {
             Verb::Create => ('+', ""),
@@ -141,6 +166,9 @@ fn print_plan(deployment: &Deployment, Summary { changes, unchanged, notes, .. }
             Verb::Retain => ('=', " (leaves the stack, and is kept)"),
         };
         print_line(printable(&format!("  {sign} {resource:width$}  {what}{aside}")))?;
+    }
+    for resource in deferred {
+        print_line(printable(&format!("  ? {resource:width$}  needs a value that the deploy makes first")))?;
     }
     print_notes(deployment, notes)?;
     if changes.is_empty() { Ok(()) } else { print_line("") }

@@ -13,4 +13,5 @@ pub mod replay;
 pub mod runtime;
 pub mod send;
 pub mod serve;
+pub mod stacks;
 pub mod trace;

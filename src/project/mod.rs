@@ -3,21 +3,23 @@
 mod cdk;
 mod pack;
 mod samconfig;
+mod sources;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use cloudformation::{Deployment, Source};
+use cloudformation::Deployment;
 use encoding_rs_io::DecodeReaderBytes;
-use template::{LocalCode, Template};
+use template::Template;
 
 pub use pack::files;
+use sources::{Code, Sources};
 
 /// The last is what `serverless package` writes.
 const USUAL_NAMES: [&str; 4] =
@@ -25,12 +27,18 @@ const USUAL_NAMES: [&str; 4] =
 
 #[derive(Clone, clap::Args)]
 pub struct StackOptions {
-    /// The stack's name. By default it is CDK's own, or that of the template's folder.
+    /// The stack's name. By default it is CDK's own, that in samconfig.toml, or that of the template's folder.
     #[arg(long, env = "YUKUE_STACK", value_name = "NAME")]
     pub stack: Option<String>,
     /// A value for one of the template's Parameters. Can be repeated.
     #[arg(long = "parameter", short, env = "YUKUE_PARAMETER", hide_env_values = true, value_name = "NAME=VALUE", value_parser = parameter)]
     parameters: Vec<(String, String)>,
+    /// A value for an export of a stack that is not on this server. Can be repeated.
+    #[arg(long = "import", env = "YUKUE_IMPORT", hide_env_values = true, value_name = "NAME=VALUE", value_parser = parameter)]
+    imports: Vec<(String, String)>,
+    /// The environment to read from samconfig.toml.
+    #[arg(long, env = "YUKUE_CONFIG_ENV", default_value = "default", value_name = "NAME")]
+    config_env: String,
 }
 
 fn parameter(text: &str) -> Result<(String, String), &'static str> {
@@ -40,16 +48,9 @@ fn parameter(text: &str) -> Result<(String, String), &'static str> {
 /// One stack's template and code.
 pub struct Project {
     pub deployment: Deployment,
-    pub file: PathBuf,
+    /// These are the template, those that are nested in it, and what they include.
+    pub files: Vec<PathBuf>,
     pub code: Vec<Code>,
-}
-
-pub struct Code {
-    /// The logical id of the function or the layer.
-    id: String,
-    pub runtime: Option<String>,
-    /// A folder, a zip or one file.
-    pub path: PathBuf,
 }
 
 /// Returns one project for a template, or one for each stack of a CDK assembly, in the order of their dependencies.
@@ -77,7 +78,8 @@ pub fn find(path: &Path, stack_options: &StackOptions) -> Result<Vec<Project>> {
     let (mut projects, templates): (Vec<_>, Vec<_>) = projects.collect::<Result<_>>()?;
     // A parameter goes to the stacks that have it. One that none has goes to all, to be refused.
     for (project, template) in projects.iter_mut().zip(&templates) {
-        let is_for_it = |name: &str| template.has_parameter(name) || !templates.iter().any(|it| it.has_parameter(name));
+        let is_for_it =
+            |name: &str| template.parameter(name).is_some() || templates.iter().all(|it| it.parameter(name).is_none());
         project.deployment.source.iter_mut().for_each(|source| source.parameters.retain(|name, _| is_for_it(name)));
     }
     Ok(projects)
@@ -90,46 +92,42 @@ fn read_text(file: &Path, most: usize) -> Result<String> {
 
 impl Project {
     fn read(file: PathBuf, name: Option<String>, stack_options: &StackOptions) -> Result<(Self, Template)> {
-        let text = read_text(&file, template::MAX_BYTES)?;
-        let shown = file.display().to_string();
-        let template = Template::parse(&text).map_err(|diagnostic| anyhow!(diagnostic.in_file(&shown)))?;
         let whole = std::path::absolute(&file)?;
-        let assets = cdk::assets(&file)?;
-        let folder = whole.parent().unwrap_or(&whole).canonicalize()?;
-        let path_of = |it: &LocalCode| {
-            let path = it.object_key.and_then(|key| assets.get(key)).map(String::as_str).or(it.path);
-            // The Serverless Framework leaves each zip beside the template, under the last part of its key.
-            let beside = || Some(folder.join(it.object_key?.rsplit('/').next()?)).filter(|zip| zip.is_file());
-            path.map(|path| folder.join(path.replace('\\', "/"))).or_else(beside)
-        };
-        let code_of =
-            |it: LocalCode| Some(Code { path: path_of(&it)?, id: it.id.into(), runtime: it.runtime.map(Into::into) });
-        let code = template.local_code().filter_map(code_of).collect();
-        let named_after =
+        let mut sources = Sources::new(cdk::assets(&file)?);
+        let template = sources::parse(&file)?;
+        let config = samconfig::read(&file, &stack_options.config_env)?.unwrap_or_default();
+        // As SAM does, this passes over the overrides that the template has no parameter for.
+        let overrides = config
+            .parameters
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), template.parameter(name)?.value_for(value))));
+        let parameters = overrides.chain(stack_options.parameters.iter().cloned()).collect();
+        let (mut source, template) = sources.read(&file, template, parameters, &[])?;
+
+        let (folder, name) = (whole.parent().unwrap_or(&whole).canonicalize()?, name.or(config.stack_name));
+        source.named_after =
             name.is_none().then(|| folder.join(whole.file_name().unwrap_or_default()).display().to_string());
+        source.imports = stack_options.imports.iter().cloned().collect();
+        source.tags = Some(config.tags).filter(|tags| !tags.is_empty());
         let stack = name.unwrap_or_else(|| named_for(&folder));
-        let parameters = stack_options.parameters.iter().cloned().collect();
-        let source = Source { file: shown, named_after, text, parameters, code: BTreeMap::new() };
-        Ok((
-            Self { code, file, deployment: Deployment { stack, source: Some(source), drops_messages: false } },
-            template,
-        ))
+        let deployment = Deployment { stack, source: Some(source), drops_messages: false };
+        Ok((Self { deployment, files: sources.files, code: sources.code }, template))
     }
 
     /// Returns the zips by their digests. One that fails matters only if its function runs here.
     pub fn pack(&mut self) -> HashMap<String, Bytes> {
         let mut digests = HashMap::new();
         let mut zips = HashMap::new();
-        for Code { id, path, .. } in &self.code {
+        for Code { source_keys, key, path, .. } in &self.code {
             let digest = digests.entry(path).or_insert_with(|| {
                 let zip = pack::zip(path).map_err(|error| format!("Its code can't be packed: {error:#}."))?;
                 let digest = service::resource::code_digest(&zip);
                 zips.insert(digest.clone(), zip);
                 Ok(digest)
             });
-            if let Some(source) = &mut self.deployment.source {
-                source.code.insert(id.clone(), digest.clone());
-            }
+            let outermost = self.deployment.source.as_mut();
+            let own = source_keys.iter().fold(outermost, |outer, key| outer?.nested.get_mut(key)?.as_mut().ok());
+            own.map(|source| source.code.insert(key.clone(), digest.clone()));
         }
         zips
     }

@@ -32,6 +32,8 @@ SERVICES = [
     "sts",
     "ssm",
     "secretsmanager",
+    "cloudformation",
+    "ecr",
 ]
 NO_KEY = {"MissingAuthenticationToken", "MissingAuthenticationTokenException", "AccessDenied", "403"}
 NOT_IMPLEMENTED = {"InvalidAction", "UnknownOperationException", "NotImplemented"}
@@ -39,6 +41,7 @@ NOT_IMPLEMENTED = {"InvalidAction", "UnknownOperationException", "NotImplemented
 OPEN = {
     "sts:GetCallerIdentity": "It tells a key only whose it is, and no policy can forbid that on AWS either.",
     "sns:ConfirmSubscription": "Its token, which only the endpoint was sent, is the proof.",
+    "ecr:DescribeRepositories": "There are none, whoever asks.",
     "/_yukue/console": "The link that it makes has the permissions of the key that asked.",
     "/health": "It says only that the server answers.",
     "new-queue": "The form is blank. Sending it is checked.",
@@ -224,6 +227,17 @@ def members(scene, service):
             "Tags": tags,
         },
         "sts": {"RoleArn": ROLE},
+        "cloudformation": {
+            f"{operation}.StackName": "planted"
+            for operation in [
+                "DeleteChangeSet",
+                "DescribeChangeSet",
+                "DescribeStackResources",
+                "ExecuteChangeSet",
+                "GetTemplate",
+            ]
+        },
+        "ecr": {},
         "ssm": {"Path": "/shop", "ResourceType": "Parameter"},
         "secretsmanager": {"ResourcePolicy": policy(allow("*", Principal="*")), "Tags": tags},
     }[service]
@@ -293,7 +307,7 @@ def wrong_answers(scene, service):
                 yield f"{name} without permissions: {code} {message}, but for the root key: {for_root}"
         elif f"{service}:{name}" not in OPEN:
             yield f"{name} without permissions: {code} {message}"
-    if not denials:
+    if not denials and service != "ecr":
         yield "No operation got as far as a denial."
 
 
@@ -316,6 +330,7 @@ def own_operations(scene):
         "replay": ({"id": scene.dead_ids[0], "only_event": True}, "sqs:ReceiveMessage"),
         "redrive-verdicts": ({"ids": scene.dead_ids}, "sqs:ReceiveMessage"),
         "redrive-cancel": ({"queue": queue, "id": task}, "sqs:CancelMessageMoveTask"),
+        "stacks": ({}, "cloudformation:ListStacks"),
         "stack-plan": (deploying, "cloudformation:CreateChangeSet"),
         "stack-code": ({}, "cloudformation:CreateChangeSet"),
         "stack-deploy": (deploying, "cloudformation:ExecuteChangeSet"),

@@ -3,14 +3,11 @@
 The server runs in a network namespace that has only loopback, so a call that does head for AWS can't leave the machine.
 """
 
-import socket
-import subprocess
-import sys
-
 import pytest
 
 from harness import REGION, REPOSITORY
 from harness.functions import ACCOUNT
+from harness.isolation import isolated_server
 
 pytestmark = pytest.mark.one_machine("its network namespace has no database")
 
@@ -19,28 +16,6 @@ AWS_HOST = f"sqs.{REGION}.amazonaws.com"
 # With this, an SDK of today acts as one from before `AWS_ENDPOINT_URL`.
 OLD_SDK = {"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "true"}
 
-RAISE_LOOPBACK_AND_RUN = """
-import fcntl, os, socket, struct, sys
-SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-os.execv(sys.argv[1], sys.argv[1:])
-"""
-# This runs inside the namespace, and passes on what comes to a listener that it has inherited from outside.
-RELAY = """
-import contextlib, socket, sys, threading
-
-def copy(source, target):
-    with contextlib.suppress(OSError):
-        while part := source.recv(65536):
-            target.sendall(part)
-        target.shutdown(socket.SHUT_WR)
-
-listener = socket.socket(fileno=int(sys.argv[1]))
-while True:
-    ends = listener.accept()[0], socket.create_connection(listener.getsockname())
-    for pair in (ends, ends[::-1]):
-        threading.Thread(target=copy, args=pair).start()
-"""
 # A handler can't even look a name up, and its error tells which one it wanted.
 NODE_PRELUDE = """
 const { SQS } = require("@aws-sdk/client-sqs");
@@ -58,19 +33,8 @@ exports.handler = async ({ Records: [{ eventSourceARN, body }] }) => {
 
 @pytest.fixture(scope="module")
 def server(new_server):
-    """A server that has only loopback. The tests reach it through a relay, on the same port outside."""
-    isolated = ("unshare", "--user", "--map-root-user", "--net", sys.executable, "-c", RAISE_LOOPBACK_AND_RUN)
-    server = new_server("--function-read", MODULES, through=isolated)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server.port = listener.getsockname()[1]
-        server.start()
-        inside = ("nsenter", f"--target={server.process.pid}", "--user", "--net", "--preserve-credentials")
-        command = [*inside, sys.executable, "-S", "-c", RELAY, str(listener.fileno())]
-        relay = subprocess.Popen(command, pass_fds=[listener.fileno()])
-    yield server
-    relay.kill()
-    relay.wait()
-    assert server.stop() == 0
+    with isolated_server(new_server, "--function-read", MODULES) as server:
+        yield server
 
 
 @pytest.fixture

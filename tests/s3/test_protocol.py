@@ -5,7 +5,7 @@ from email.utils import parsedate_to_datetime
 from xml.etree import ElementTree
 
 import pytest
-from s3.helpers import UNSIGNED, Bucket, Upload, error_of, etag, refused
+from s3.helpers import UNSIGNED, Bucket, Upload, error_of, etag
 
 NAMESPACE = "{http://s3.amazonaws.com/doc/2006-03-01/}"
 NOT_IMPLEMENTED = (501, "NotImplemented")

@@ -102,7 +102,7 @@ UNREADABLE = {
     "open quote": (queue("QueueName: 'open # here\nDelay: 1"), "neither YAML nor JSON"),
     "misspelled section": ("Output: {} # here", "no such section"),
     "misspelled globals": ("Globals: # here\n  Functions: {}", "go under Function"),
-    "loop": ("  Fn::ForEach::All: [] # here", "does not support Fn::ForEach"),
+    "loop": ("  Fn::ForEach::All: [] # here", "Fn::ForEach takes a name, a list, and a map"),
     "deep nesting": ("Metadata: " + "[" * 100 + "]" * 100 + " # here", "64 levels"),
     "alias bomb": (
         "Metadata: [&a0 [x], " + "".join(f"&a{n + 1} [{f'*a{n}, ' * 9}], " for n in range(12)) + "] # here",

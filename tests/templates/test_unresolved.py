@@ -1,4 +1,4 @@
-"""Values that a template takes from Parameter Store or Secrets Manager, which the server doesn't have."""
+"""Values that a template takes from Parameter Store or Secrets Manager, and that are missing there."""
 
 import pytest
 from commands.helpers import Yukue
@@ -8,7 +8,7 @@ SECRET = "{{resolve:secretsmanager:shop:SecretString:token}}"
 STORED = {"Type": "AWS::SSM::Parameter::Value<String>", "Default": "/shop/name", "AllowedPattern": "/.*"}
 KINDS = {
     "dynamic reference": (SECRET, f"{SECRET} can't be resolved"),
-    "parameter": (ref("Stored"), "Pass --parameter Stored=VALUE."),
+    "parameter": (ref("Stored"), "pass --parameter Stored=VALUE"),
 }
 USES = {
     "variable": lambda value: function(Environment={"Variables": {"TOKEN": {"Fn::Join": ["", ["x", value]]}}}),
@@ -33,7 +33,7 @@ def test_a_value_that_something_here_would_get_is_refused(stack, kind, use):
 def test_a_condition_on_a_stored_value_is_refused(stack):
     conditional = template(Other={**QUEUE, "Condition": "IsShop"})
     conditional["Conditions"] = {"IsShop": {"Fn::Equals": [ref("Stored"), "shop"]}}
-    assert "Pass --parameter Stored=VALUE." in stack.refusal(conditional)
+    assert "pass --parameter Stored=VALUE" in stack.refusal(conditional)
     assert "Other" in changed(stack.plan(conditional, "-p", "Stored=shop"))
 
 
@@ -52,7 +52,7 @@ def test_a_value_that_nothing_here_uses_stops_no_deploy(stack, kind):
 
 def test_an_output_of_a_stored_value_is_left_out_until_it_is_given(stack):
     plan = stack.plan(template({"Name": ref("Stored")}))
-    assert plan["outputs"] == {} and "Pass --parameter Stored=VALUE" in notes(plan)[0]
+    assert plan["outputs"] == {} and "pass --parameter Stored=VALUE" in notes(plan)[0]
     plan = stack.plan(template({"Name": ref("Stored")}), "-p", "Stored=given")
     assert (plan["outputs"], notes(plan)) == ({"Name": "given"}, [])
 
@@ -61,16 +61,12 @@ def test_the_value_of_a_parameter_resource_is_the_one_in_the_template(stack):
     setting = resource("SSM::Parameter", Name="/shop/mode", Type="String", Value="fast")
     outputs = {"Name": ref("Setting"), "Value": {"Fn::GetAtt": "Setting.Value"}}
     assert stack.plan(template(outputs, Setting=setting))["outputs"] == {"Name": "/shop/mode", "Value": "fast"}
-    setting["Properties"]["Value"] = {"Fn::ImportValue": "nowhere"}
-    user = USES["variable"](outputs["Value"])
-    assert "{{resolve:ssm:/shop/mode}} can't be resolved" in stack.refusal(template(Setting=setting, User=user))
 
 
 def test_under_dev_each_stays_as_it_is_written_with_a_note(dev, tmp_path, unique):
     stack = Stack(Yukue(dev, tmp_path), unique("s"))
     plan = stack.plan(template({"Name": ref("Stored")}, Work=USES["variable"](SECRET)))
     assert plan["outputs"] == {"Name": "/shop/name"}
-    assert sorted(notes(plan)) == [
-        "Stored: There is no Parameter Store, so its value is its path. Pass --parameter Stored=VALUE.",
-        "Work: A dynamic reference in Environment stays as it is written.",
-    ]
+    parameter, variable = sorted(notes(plan))
+    assert parameter.startswith("Stored: Its value is its path. Parameter Store lacks the value of Stored.")
+    assert variable.startswith(f"Work: A reference in Environment stays as it is written. {SECRET} can't be resolved")

@@ -22,8 +22,16 @@ pub struct Caller {
     pub(crate) change: Mutex<Option<Box<str>>>,
 }
 
+/// A caller as it is stored with work that goes on after a restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredCaller {
+    principal: Principal,
+    origin: Origin,
+    region: Option<String>,
+}
+
 /// This says where a request came from.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub address: Option<IpAddr>,
     pub is_secure: bool,
@@ -80,6 +88,9 @@ pub struct Session {
     /// This is the id of the role for which a service's credentials were issued.
     #[serde(default)]
     pub service_role_id: Option<String>,
+    /// The root key has assumed the role, or passed it to a deploy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_root: bool,
 }
 
 impl Session {
@@ -107,6 +118,10 @@ pub enum AssumedBy {
 }
 
 impl Principal {
+    pub(crate) fn is_from_root(&self) -> bool {
+        matches!(self, Self::Root) || matches!(self, Self::Session(session) if session.is_from_root)
+    }
+
     pub fn has_expired(&self) -> bool {
         let expires = match self {
             Self::Session(session) => session.expires,
@@ -117,7 +132,21 @@ impl Principal {
     }
 }
 
+impl Access {
+    /// Returns the caller for stored work. A `--dev` client has no permissions on a server that has been closed since.
+    pub fn restore(self: &Arc<Self>, StoredCaller { principal, origin, region }: &StoredCaller) -> Caller {
+        match principal {
+            Principal::DevClient if !self.is_dev() => self.anonymous(*origin),
+            _ => Caller::new(self, principal.clone(), *origin).in_region(region.as_deref()),
+        }
+    }
+}
+
 impl Caller {
+    pub fn stored(&self) -> StoredCaller {
+        StoredCaller { principal: self.principal.clone(), origin: self.origin, region: self.region().map(Into::into) }
+    }
+
     pub(crate) fn new(access: &Arc<Access>, principal: Principal, origin: Origin) -> Self {
         Self { access: access.clone(), principal, origin, region: None, change: Mutex::default() }
     }

@@ -110,7 +110,8 @@ impl Caller {
 
     pub(crate) fn decide(&self, request: AuthRequest) -> OrReason {
         let (is_root, is_dev) = (self.principal == Principal::Root, self.access.is_dev());
-        if self.access.mode == (Mode::Dev { on_loopback: false }) && !is_root && RUNS_CODE.contains(&request.action) {
+        let is_open = self.access.mode == (Mode::Dev { on_loopback: false });
+        if is_open && !self.principal.is_from_root() && RUNS_CODE.contains(&request.action) {
             return Err("because this server is open to the network, so only the root key may change what code it \
                         runs, or back it up. `yukue env` prints that key.");
         }

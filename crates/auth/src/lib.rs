@@ -29,7 +29,7 @@ use storage::StoreError;
 
 pub use authenticate::{PendingAuthentication, Rejection};
 use caller::Principal;
-pub use caller::{Caller, Origin};
+pub use caller::{Caller, Origin, StoredCaller};
 pub use console_token::ConsoleToken;
 use console_token::ConsoleTokens;
 pub use credentials::Credentials;

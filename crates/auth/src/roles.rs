@@ -70,6 +70,7 @@ impl Access {
             expires: None,
             issued_ms: 0,
             service_role_id: None,
+            is_from_root: false,
         };
         Caller::new(self, Principal::Session(session.into()), Origin::INSIDE)
     }
@@ -118,6 +119,15 @@ impl Caller {
         Ok(role.map_or(is_dev, |role| (is_dev || true_arn == role_arn) && self.access.trusts(&role, service_principal)))
     }
 
+    /// Returns the caller for a service that does this caller's request in a role.
+    pub fn through_role(&self, role_arn: &str, name: &str, service_principal: ServicePrincipal) -> Caller {
+        let mut caller = self.access.acting_as(role_arn, name, service_principal).in_region(self.region());
+        if let Principal::Session(session) = &mut caller.principal {
+            session.is_from_root = self.principal.is_from_root();
+        }
+        caller
+    }
+
     pub fn assume_role(
         &self,
         role_arn: &str,
@@ -143,6 +153,7 @@ impl Caller {
             expires: Some(expires.as_second()),
             issued_ms: now.as_millisecond(),
             service_role_id: None,
+            is_from_root: self.principal.is_from_root(),
         };
         let session = Caller::new(access, Principal::Session(session.into()), self.origin);
         Ok(Assumed { credentials: access.sessions.issue(&session.principal), expires, session })

@@ -5,9 +5,11 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use crate::{
-    Members, Resolver,
-    resolver::{Evaluated, fail, output_key, type_name},
-    sam, unresolved,
+    Members, Resolver, dynamic_references,
+    includes::UNREADABLE,
+    outputs::output_key,
+    resolver::{Evaluated, fail, type_name},
+    sam,
 };
 
 pub const NOT_EXPORTED: &str = "No stack in this region exports";
@@ -62,7 +64,7 @@ impl Resolver<'_> {
                 let (items, are_placeholders) = self.tracking_placeholders(|| self.list(items))?;
                 let item = index.parse().ok().and_then(|index: usize| items.get(index));
                 // A list from Parameter Store has one reference in the place of all its items.
-                let is_reference = |last: &&Value| last.as_str().and_then(unresolved::parameter_in).is_some();
+                let is_reference = |last: &&Value| last.as_str().and_then(dynamic_references::parameter_in).is_some();
                 let item = item.or(items.last().filter(|last| are_placeholders || is_reference(last))).cloned();
                 item.map_or_else(
                     || fail(word, format!("{name} has no item {index} in a list of {}.", items.len())),
@@ -106,14 +108,20 @@ impl Resolver<'_> {
             ) => {
                 return fail(word, format!("{name} has the wrong arguments."));
             }
+            (_, [Value::String(why)]) if name == UNREADABLE => return fail("Include", why),
+            ("Transform", _) => return fail(word, "yukue runs no macros, and has only the transform AWS::Include."),
             _ => return fail(word, format!("yukue has no function {name}.")),
         };
         self.count_bytes(value.as_str().map_or(0, str::len)).map(|()| value)
     }
 
     fn import(&self, word: &str, export: &str) -> Evaluated {
-        let found = self.stack_context.exports.get(export).map(|value| Ok(json!(value)));
-        found.unwrap_or_else(|| fail(word, format!("{NOT_EXPORTED} {export}. Deploy that one first.")))
+        let Some(value) = self.environment.import(export) else {
+            let fix = format!("Deploy that one first, or pass --import '{export}=VALUE' to `yukue deploy`");
+            return fail(word, format!("{NOT_EXPORTED} {export}. {fix}."));
+        };
+        self.imports.borrow_mut().insert(export.into());
+        Ok(value.into())
     }
 
     /// Evaluates a value that must be a list. A placeholder has no known type, so it counts as a list of one.
@@ -126,16 +134,14 @@ impl Resolver<'_> {
     }
 
     fn reference(&self, name: &str) -> Evaluated {
-        let crate::StackContext { stack, region, account, .. } = self.stack_context;
+        let crate::StackContext { stack, stack_id, region, account, notification_arns, .. } = self.stack_context;
         Ok(match name {
             "AWS::AccountId" => json!(account),
             "AWS::NoValue" => Value::Null,
-            "AWS::NotificationARNs" => json!([]),
+            "AWS::NotificationARNs" => json!(notification_arns),
             "AWS::Partition" => json!("aws"),
             "AWS::Region" => json!(region),
-            "AWS::StackId" => json!(format!(
-                "arn:aws:cloudformation:{region}:{account}:stack/{stack}/00000000-0000-0000-0000-000000000000"
-            )),
+            "AWS::StackId" => json!(stack_id),
             "AWS::StackName" => json!(stack),
             "AWS::URLSuffix" => json!("amazonaws.com"),
             _ => match self.template.entry("Parameters", name) {
@@ -150,15 +156,15 @@ impl Resolver<'_> {
             return fail(path, format!("Write the attribute of {path} after a dot."));
         };
         // SAM has attributes of attributes, as in `Function.Version.Version`.
-        let (id, name) =
-            name.strip_prefix("Version.").map_or((id.into(), name), |name| (format!("{id}.Version"), name));
+        let of_version = name.strip_prefix("Version.").filter(|_| self.template.is_serverless_function(id));
+        let (id, name) = of_version.map_or((id.into(), name), |name| (format!("{id}.Version"), name));
         let return_values = self.return_values(&id)?;
         match (return_values.attributes.iter().find(|(known, _)| *known == name), return_values.placeholders) {
-            (Some((_, value)), _) => Ok(json!(value)),
+            (Some((_, value)), _) => Ok(value.clone()),
             _ if sam::MEMBERS.contains(&name) && self.return_values(path).is_ok() => self.reference(path),
             (_, Some([arn, other])) => Ok(if name.to_ascii_lowercase().ends_with("arn") { arn } else { other }.into()),
             _ => {
-                let known = Vec::from_iter(return_values.attributes.iter().map(|(known, _)| *known)).join(", ");
+                let known = Vec::from_iter(return_values.attributes.iter().map(|(known, _)| &**known)).join(", ");
                 fail(
                     name,
                     format!(

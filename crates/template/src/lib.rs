@@ -1,18 +1,24 @@
 //! Reads and evaluates CloudFormation and SAM templates. It does no I/O, and doesn't know what a resource's type means.
 //!
 //! - `read`, with `scalars`: YAML or JSON becomes values, with the line of each.
-//! - `sam`: a serverless function becomes the plain resources that it stands for.
-//! - `resolver`: follows references, with `intrinsics`, `conditions`, `parameters` and `rules`.
-//! - `unresolved`: values that are kept in Parameter Store or Secrets Manager.
-//! - `code`: where its functions' files are.
+//! - `includes`, `loops`, `sam`: the transforms, which leave only plain resources.
+//! - `resolver`: follows references, with `intrinsics`, `conditions`, `parameters`, `rules` and `outputs`.
+//! - `environment`: what an evaluation gets from outside, and what it returns.
+//! - `dynamic_references`: values that are kept in Parameter Store or Secrets Manager.
+//! - `files`: where its functions' code and its nested templates are.
 //! - `properties`, with `coercion`: how the builder of a resource reads its properties.
 
 mod cidr;
-mod code;
 mod coercion;
 mod conditions;
+mod dynamic_references;
+mod environment;
+mod files;
+mod includes;
 mod intrinsics;
 mod leniency;
+mod loops;
+mod outputs;
 mod parameters;
 mod properties;
 mod read;
@@ -20,19 +26,21 @@ mod resolver;
 mod rules;
 mod sam;
 mod scalars;
-mod unresolved;
 
 use std::{collections::HashMap, fmt};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use code::LocalCode;
 pub use coercion::coerce;
+pub use dynamic_references::is_unresolved;
+pub use environment::{Environment, Evaluation, Lookup, ResourceSummary, ReturnValues, StackContext};
+pub use files::{LocalFile, NESTED_STACK_TYPES};
+pub use outputs::Output;
+pub use parameters::{Parameter, ParameterValue};
 pub use properties::Properties;
 pub use read::read_settings;
-pub use resolver::{Output, Resolver, ReturnValues, StackContext};
-pub use unresolved::is_unresolved;
+pub use resolver::Resolver;
 
 pub const MAX_BYTES: usize = 4 << 20;
 const MAX_RESOURCES: usize = 2000;
@@ -77,11 +85,15 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    /// Returns the message with the file's name and the line in front, as a compiler prints it.
+    /// Returns the message with the file's name and the line in front, as a compiler prints it. A template that came by
+    /// the API has no file's name, and its line is given only if no logical id tells the place.
     pub fn in_file(&self, file: &str) -> String {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let about = if self.about.is_empty() { String::new() } else { format!(" {}:", self.about) };
-        format!("{file}{line}:{about} {}", self.text)
+        let place = match (file, self.line) {
+            ("", Some(line)) if self.about.is_empty() => format!("Line {line}"),
+            (_, Some(line)) if !file.is_empty() => format!("{file}:{line}"),
+            _ => file.into(),
+        };
+        Vec::from_iter([&*place, &self.about, &self.text].into_iter().filter(|part| !part.is_empty())).join(": ")
     }
 }
 
@@ -104,11 +116,12 @@ pub struct Template {
     /// This has the line of each key, by the key's JSON pointer.
     lines: HashMap<String, usize>,
     warnings: Vec<Diagnostic>,
-    /// SAM's resources are expanded, but no value is evaluated.
+    /// This is empty until the template has been expanded. No value is evaluated.
     resources: Vec<Resource>,
 }
 
 impl Template {
+    /// Reads the sections. [`Self::expand`] must follow before the template is evaluated.
     pub fn parse(text: &str) -> Result<Self> {
         let read::Document { value: document, lines, warnings } = read::document(text)?;
         let mut template = Self { text: text.into(), sections: Members::new(), lines, warnings, resources: Vec::new() };
@@ -119,29 +132,66 @@ impl Template {
             return Err(template.diagnostic(&format!("/{name}"), "A template has no such section."));
         }
         template.sections = sections;
-        let written = template
-            .section("Resources")
-            .map(|(id, entry)| template.resource(id, entry))
-            .collect::<Result<Vec<_>>>()?;
-        if !(1..=MAX_RESOURCES).contains(&written.len()) {
-            return Err(template.diagnostic("/Resources", format!("A template needs 1 to {MAX_RESOURCES} resources.")));
-        }
-        template.resources = sam::expand(&template, written)?;
+        template.check_count()?;
         Ok(template)
     }
 
-    fn resource(&self, id: &str, entry: &Value) -> Result<Resource> {
+    fn check_count(&self) -> Result<()> {
+        match self.section("Resources").count() {
+            1..=MAX_RESOURCES => Ok(()),
+            _ => Err(self.diagnostic("/Resources", format!("A template needs 1 to {MAX_RESOURCES} resources."))),
+        }
+    }
+
+    /// Runs the transforms in the order in which AWS does.
+    pub fn expand(mut self, stack_context: &StackContext, environment: &dyn Environment) -> Result<Self> {
+        self.sections = Resolver::new(&self, stack_context, environment).with_includes()?;
+        let (sections, lines) = Resolver::new(&self, stack_context, environment).with_loops_unrolled()?;
+        self.sections = sections;
+        self.lines.extend(lines);
+        self.check_count()?;
+        let mut warnings = Vec::new();
+        let written = self.section("Resources").map(|(id, entry)| self.resource(id, entry, &mut warnings));
+        self.resources = sam::expand(&self, written.collect::<Result<_>>()?)?;
+        self.warnings.extend(warnings);
+        Ok(self)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Returns a section as it is written, or null.
+    pub fn written(&self, section: &str) -> &Value {
+        self.sections.get(section).unwrap_or_default()
+    }
+
+    /// Returns the resources of a template that has been expanded.
+    pub fn resources(&self) -> &[Resource] {
+        &self.resources
+    }
+
+    fn resource(&self, id: &str, entry: &Value, warnings: &mut Vec<Diagnostic>) -> Result<Resource> {
         let pointer = format!("/Resources/{id}");
         let mut attributes = entry.as_object().cloned().unwrap_or_default();
         if id.starts_with("Fn::") {
-            return Err(self.diagnostic(&pointer, "yukue does not support Fn::ForEach or macros."));
+            return Err(self.diagnostic(&pointer, "yukue runs no macros, and has only the transform AWS::Include."));
         } else if !(1..=255).contains(&id.len()) || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return Err(self.diagnostic(&pointer, "A logical id is 1 to 255 letters and digits."));
-        } else if let Some(name) = attributes.keys().find(|name| !ATTRIBUTES.contains(&name.as_str())) {
-            return Err(self.diagnostic(
-                &format!("{pointer}/{name}"),
-                format!("{name} can't stand here. Does it belong under Properties?"),
-            ));
+        }
+        let is_of_sam = entry["Type"].as_str().is_some_and(|kind| kind.starts_with("AWS::Serverless::"));
+        for name in attributes.keys().filter(|name| !ATTRIBUTES.contains(&name.as_str())) {
+            let at_key = |what| {
+                self.diagnostic(
+                    &format!("{pointer}/{name}"),
+                    format!("{name} {what}. Does it belong under Properties?"),
+                )
+            };
+            // SAM passes over any other key, and CloudFormation over these two.
+            if !is_of_sam && !["Description", "Version"].contains(&name.as_str()) {
+                return Err(at_key("can't stand here"));
+            }
+            warnings.push(at_key("has no effect here"));
         }
         let Some(Value::String(kind)) = attributes.remove("Type") else {
             return Err(self.diagnostic(&pointer, "It needs a Type."));
@@ -174,7 +224,11 @@ impl Template {
     /// Returns the pointer into `Globals` at which a serverless function's property can also be written.
     fn in_globals(&self, pointer: &str) -> Option<String> {
         let (id, property) = pointer.strip_prefix("/Resources/")?.split_once("/Properties/")?;
-        (self.entry("Resources", id)?["Type"] == sam::FUNCTION).then(|| format!("{}/{property}", sam::GLOBALS))
+        self.is_serverless_function(id).then(|| format!("{}/{property}", sam::GLOBALS))
+    }
+
+    fn is_serverless_function(&self, id: &str) -> bool {
+        self.entry("Resources", id).is_some_and(|entry| entry["Type"] == sam::FUNCTION)
     }
 
     /// Moves a diagnostic down to the first line that has the word, within its resource or else the `Globals`.

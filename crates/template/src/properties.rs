@@ -1,24 +1,82 @@
 //! How the builder of a resource reads its properties, and reports on them.
 
-use std::{cell::RefCell, collections::BTreeSet, fmt::Display};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
-use crate::{Diagnostic, Members, Resolver, Resource, Result, StackContext, coerce, unresolved};
+use crate::{
+    Diagnostic, Members, Resolver, Resource, ResourceSummary, Result, ReturnValues, StackContext, as_list, coerce,
+    dynamic_references::{self, Secrets},
+};
+
+/// A change of one of these is a change of the resource.
+const SIGNIFICANT_ATTRIBUTES: [&str; 5] =
+    ["CreationPolicy", "DeletionPolicy", "Metadata", "UpdatePolicy", "UpdateReplacePolicy"];
 
 /// One resource's properties. A value is evaluated only if it is read, so one that yukue doesn't use can't fail.
 pub struct Properties<'a> {
     resolver: &'a Resolver<'a>,
     pub resource: &'a Resource,
     read: RefCell<BTreeSet<String>>,
+    /// This has the digest of each value that was read.
+    digests: RefCell<BTreeMap<String, String>>,
     /// This has each unresolved reference in a value that was read, with the name of its property.
     unresolved: RefCell<BTreeSet<(String, String)>>,
+    /// These properties refer to a resource that is left out.
+    with_placeholders: RefCell<BTreeSet<String>>,
+}
+
+fn digest(json: &str) -> String {
+    hex::encode(&Sha256::digest(json)[..8])
 }
 
 impl<'a> Properties<'a> {
     pub(crate) fn new(resolver: &'a Resolver<'a>, resource: &'a Resource) -> Self {
-        Self { resolver, resource, read: RefCell::default(), unresolved: RefCell::default() }
+        Self {
+            resolver,
+            resource,
+            read: RefCell::default(),
+            digests: RefCell::default(),
+            unresolved: RefCell::default(),
+            with_placeholders: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn summary(&self, return_values: &ReturnValues, is_deferred: bool) -> ResourceSummary {
+        let Resource { id, kind, properties, attributes, .. } = self.resource;
+        let of_written = |(name, value): (&String, &Value)| (name.clone(), digest(&value.to_string()));
+        let written = properties.iter().filter(|(_, value)| !value.is_null()).map(of_written);
+        let attributes = attributes.iter().filter(|(name, _)| SIGNIFICANT_ATTRIBUTES.contains(&name.as_str()));
+        ResourceSummary {
+            logical_id: id.clone(),
+            kind: kind.clone(),
+            reference: return_values.reference.clone(),
+            properties: written.chain(self.digests.take()).collect(),
+            attributes: attributes.map(of_written).collect(),
+            is_left_out: return_values.is_left_out,
+            is_deferred,
+        }
+    }
+
+    /// Tells whether a value that was read is not known yet. Nothing that is built from the properties may then be kept.
+    pub fn is_deferred(&self) -> bool {
+        self.resolver.uses.get().pending
+    }
+
+    /// Tells whether a value that was read refers to a resource that is left out, directly or through others.
+    pub fn touches_left_out(&self) -> bool {
+        self.resolver.uses.get().touches_left_out
+    }
+
+    /// Returns the names of the properties that were read, and refer directly to a resource that is left out.
+    pub fn with_placeholders(&self) -> BTreeSet<String> {
+        self.with_placeholders.borrow().clone()
     }
 
     fn pointer(&self, name: &str) -> String {
@@ -53,30 +111,58 @@ impl<'a> Properties<'a> {
         self.resolver.note(note);
     }
 
+    /// Tells whether a property has a value, without evaluating more than the conditions that may take it away.
+    pub fn is_set(&self, name: &str) -> bool {
+        let mut value = self.written(name).unwrap_or_default();
+        while let [Value::String(condition), yes, no] = as_list(&value["Fn::If"])
+            && let Ok(holds) = self.resolver.holds(condition)
+        {
+            value = if holds { yes } else { no };
+        }
+        !value.is_null() && value["Ref"] != "AWS::NoValue"
+    }
+
     /// Returns a property unevaluated, and doesn't mark it as read.
     pub fn written(&self, name: &str) -> Option<&'a Value> {
         self.resource.properties.get(name).filter(|value| !value.is_null())
     }
 
     pub fn value(&self, name: &str) -> Result<Value> {
+        self.evaluate(name, Secrets::Resolved)
+    }
+
+    /// Returns a value in which the references to secrets stay as they are written.
+    pub fn value_without_secrets(&self, name: &str) -> Result<Value> {
+        self.evaluate(name, Secrets::Kept)
+    }
+
+    fn evaluate(&self, name: &str, secrets: Secrets) -> Result<Value> {
         self.read.borrow_mut().insert(name.into());
-        let value = self
-            .resolver
-            .locate(&self.pointer(name), self.resolver.evaluate(self.written(name).unwrap_or_default()))?;
+        let Some(written) = self.written(name) else { return Ok(Value::Null) };
+        let evaluated = self.resolver.tracking_placeholders(|| {
+            let mut value = self.resolver.evaluate(written)?;
+            self.resolver.resolve_all_in(&mut value, secrets).map(|()| value)
+        });
+        let (value, has_placeholder) = self.resolver.locate(&self.pointer(name), evaluated)?;
         let text = value.to_string();
-        if !self.stack_context().allows_unresolved {
-            self.unresolved.borrow_mut().extend(unresolved::references(&text).map(|it| (it, name.into())));
-        } else if unresolved::is_unresolved(&text) {
-            self.note(self.diagnostic_on(name, format!("A dynamic reference in {name} stays as it is written.")));
+        self.digests.borrow_mut().insert(name.into(), digest(&text));
+        self.with_placeholders.borrow_mut().extend(has_placeholder.then(|| name.into()));
+        for reference in dynamic_references::references(&text).filter(|_| secrets == Secrets::Resolved) {
+            if self.stack_context().allows_unresolved {
+                let why = dynamic_references::explanation(&reference);
+                self.note(self.diagnostic_on(name, format!("A reference in {name} stays as it is written. {why}")));
+            } else {
+                self.unresolved.borrow_mut().insert((reference, name.into()));
+            }
         }
         Ok(value)
     }
 
     /// Refuses a text that is about to be used, if it has a reference where its value should be.
     pub fn check_resolved(&self, text: &str) -> Result<()> {
-        let first = unresolved::references(text).next().filter(|_| !self.stack_context().allows_unresolved);
+        let first = dynamic_references::references(text).next().filter(|_| !self.stack_context().allows_unresolved);
         let Some(reference) = first else { return Ok(()) };
-        let why = unresolved::explanation(&reference);
+        let why = dynamic_references::explanation(&reference);
         let known = self.unresolved.borrow();
         Err(match known.iter().find(|(it, _)| *it == reference) {
             Some((_, property)) => self.diagnostic_on(property, why),
@@ -91,7 +177,7 @@ impl<'a> Properties<'a> {
         };
         let known = self.unresolved.borrow();
         match known.iter().find(is_cause).filter(|_| refusal.about == self.diagnostic("").about) {
-            Some((reference, property)) => self.diagnostic_on(property, unresolved::explanation(reference)),
+            Some((reference, property)) => self.diagnostic_on(property, dynamic_references::explanation(reference)),
             None => refusal,
         }
     }
@@ -127,7 +213,7 @@ impl<'a> Properties<'a> {
     /// Accepts properties with a note. It is for those that are valid on AWS, but have no effect here.
     pub fn ignore(&self, names: &str) {
         self.accept(names);
-        for name in names.split_whitespace().filter(|name| self.written(name).is_some()) {
+        for name in names.split_whitespace().filter(|name| self.is_set(name)) {
             self.note(self.diagnostic_on(name, format!("{name} is left out.")));
         }
     }

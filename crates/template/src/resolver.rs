@@ -2,71 +2,20 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeSet, HashMap},
     fmt::Display,
 };
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Diagnostic, MAX_BYTES, Properties, Resource, Result, Template, as_list, intrinsics::NOT_EXPORTED, sam, scalar,
-    unresolved,
+    Diagnostic, Environment, Evaluation, MAX_BYTES, Properties, Resource, ResourceSummary, Result, ReturnValues,
+    StackContext, Template, as_list, sam, scalar,
 };
 
 /// This bounds the nesting of values and the length of a chain of references, counted together.
 const MAX_DEPTH: usize = 300;
 const MAX_EVALUATED_BYTES: usize = 16 * MAX_BYTES;
-
-/// Everything outside a template that its values depend on.
-pub struct StackContext {
-    pub stack: String,
-    pub region: String,
-    pub account: String,
-    pub parameters: BTreeMap<String, String>,
-    /// These are the exports of other stacks.
-    pub exports: BTreeMap<String, String>,
-    /// Without a server, an export that is not in `exports` may well exist.
-    pub has_all_exports: bool,
-    /// If this is set, a value from Parameter Store or Secrets Manager may stay its path or its reference, with a note.
-    pub allows_unresolved: bool,
-}
-
-impl StackContext {
-    /// Tells whether a refusal is only for an import that can't be looked up, because there is no server.
-    pub fn is_unknown_import(&self, refusal: &Diagnostic) -> bool {
-        !self.has_all_exports && refusal.text.starts_with(NOT_EXPORTED)
-    }
-}
-
-/// What `Ref` and `Fn::GetAtt` return for a resource.
-#[derive(Clone, Default)]
-pub struct ReturnValues {
-    pub reference: String,
-    pub attributes: Vec<(&'static str, String)>,
-    /// Any other attribute gets the first of these if it is an ARN, and else the second.
-    pub placeholders: Option<[String; 2]>,
-    pub is_left_out: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Output {
-    pub name: String,
-    pub value: String,
-    pub export: Option<String>,
-}
-
-impl Output {
-    /// Yields the value under each name by which other stacks can import it.
-    pub fn importable_values(&self, stack: &str) -> impl Iterator<Item = (String, String)> {
-        self.export.clone().into_iter().chain([output_key(stack, &self.name)]).map(|key| (key, self.value.clone()))
-    }
-}
-
-/// Returns the name under which `Fn::GetStackOutput` finds an output. No export's name has a space, so none clashes.
-pub(crate) fn output_key(stack: &str, output: &str) -> String {
-    format!("{output} of {stack}")
-}
 
 /// Why a value can't be evaluated.
 pub(crate) enum EvaluationError {
@@ -87,57 +36,78 @@ impl From<Diagnostic> for EvaluationError {
     }
 }
 
+impl EvaluationError {
+    pub(crate) fn into_text(self) -> String {
+        match self {
+            Self::Located(Diagnostic { text, .. }) | Self::Unlocated(_, text) => text,
+        }
+    }
+}
+
+/// What the resource or the output that is being evaluated has referred to so far.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Uses {
+    /// It has referred this often to resources that are left out.
+    pub placeholders: usize,
+    pub touches_left_out: bool,
+    pub pending: bool,
+}
+
 pub struct Resolver<'a> {
     pub(crate) template: &'a Template,
     pub(crate) stack_context: &'a StackContext,
-    build: &'a dyn Fn(&Properties) -> Result<ReturnValues>,
+    pub(crate) environment: &'a dyn Environment,
     by_id: HashMap<&'a str, &'a Resource>,
     built: RefCell<HashMap<String, ReturnValues>>,
+    summaries: RefCell<Vec<ResourceSummary>>,
     pub(crate) conditions: RefCell<HashMap<String, bool>>,
     pub(crate) parameters: RefCell<HashMap<String, Value>>,
+    pub(crate) imports: RefCell<BTreeSet<String>>,
     /// These resources and conditions are being evaluated, each for the one before it.
     in_progress: RefCell<Vec<String>>,
     depth: Cell<usize>,
     bytes: Cell<usize>,
-    placeholders_used: Cell<usize>,
+    pub(crate) uses: Cell<Uses>,
     notes: RefCell<Vec<Diagnostic>>,
 }
 
 impl<'a> Resolver<'a> {
-    /// Calls `build` once for each resource whose condition holds. Returns the outputs, and the notes by line.
-    pub fn run(
-        template: &'a Template,
-        stack_context: &'a StackContext,
-        build: &'a dyn Fn(&Properties) -> Result<ReturnValues>,
-    ) -> Result<(Vec<Output>, Vec<Diagnostic>)> {
-        let by_id = template.resources.iter().map(|resource| (&*resource.id, resource)).collect();
-        let resolver = Self {
+    pub fn new(template: &'a Template, stack_context: &'a StackContext, environment: &'a dyn Environment) -> Self {
+        Self {
             template,
             stack_context,
-            build,
-            by_id,
+            environment,
+            by_id: template.resources.iter().map(|resource| (&*resource.id, resource)).collect(),
             built: RefCell::default(),
+            summaries: RefCell::default(),
             conditions: RefCell::default(),
             parameters: RefCell::default(),
+            imports: RefCell::default(),
             in_progress: RefCell::default(),
             depth: Cell::new(0),
             bytes: Cell::new(0),
-            placeholders_used: Cell::new(0),
+            uses: Cell::default(),
             notes: template.warnings.clone().into(),
-        };
-        resolver.check_parameters()?;
-        resolver.check_rules()?;
-        for resource in &template.resources {
-            resolver.locate(&resource.pointer, resolver.build_once(resource))?;
         }
-        let outputs = template
-            .section("Outputs")
-            .map(|(name, entry)| resolver.locate(&format!("/Outputs/{name}"), resolver.output(name, entry)))
-            .filter(|output| !output.as_ref().is_err_and(|diagnostic| stack_context.is_unknown_import(diagnostic)));
-        let outputs = outputs.filter_map(Result::transpose).collect::<Result<_>>()?;
-        let mut notes = resolver.notes.take();
+    }
+
+    /// Builds every resource of a template that has been expanded.
+    pub fn run(self) -> Result<Evaluation> {
+        self.check_parameters()?;
+        self.check_rules()?;
+        for resource in &self.template.resources {
+            self.locate(&resource.pointer, self.build_once(resource))?;
+        }
+        let (outputs, has_pending_outputs) = self.outputs()?;
+        let mut notes = self.notes.take();
         notes.sort_by_key(|note| note.line);
-        Ok((outputs, notes))
+        Ok(Evaluation {
+            has_pending: has_pending_outputs || self.built.borrow().values().any(|it| it.is_pending),
+            resources: self.summaries.take(),
+            imports: self.imports.take(),
+            outputs,
+            notes,
+        })
     }
 
     /// Gives an error that has no line yet the line of `pointer`.
@@ -198,14 +168,41 @@ impl<'a> Resolver<'a> {
         if !self.locate(&at("Condition"), self.applies(resource.attributes.get("Condition")))? {
             return Ok(None);
         }
-        let return_values = self.without_cycle(&resource.id, || {
+        let (properties, notes_before) = (Properties::new(self, resource), self.notes.borrow().len());
+        let build = || {
             for name in resource.attributes.get("DependsOn").map_or(&[][..], as_list) {
-                self.locate(&at("DependsOn"), self.text(name).and_then(|name| self.build_once(self.named(&name)?)))?;
+                let needed = self.text(name).and_then(|name| self.build_once(self.named(&name)?));
+                if self.locate(&at("DependsOn"), needed)?.is_some_and(|it| it.is_pending) {
+                    return self.pending();
+                }
             }
-            Ok((self.build)(&Properties::new(self, resource))?)
-        })?;
+            Ok(self.environment.build(&properties)?)
+        };
+        let (built, uses) = self.tracking(|| self.without_cycle(&resource.id, build));
+        let mut return_values = if uses.pending {
+            // What its builder has made of the missing value means nothing.
+            let about = self.template.about(resource, "").about;
+            self.notes.borrow_mut().extract_if(notes_before.., |note| note.about == about).for_each(drop);
+            ReturnValues { is_pending: true, ..ReturnValues::default() }
+        } else {
+            built?
+        };
+        return_values.touches_left_out = uses.touches_left_out;
+        self.summaries.borrow_mut().push(properties.summary(&return_values, uses.pending));
         self.built.borrow_mut().insert(resource.id.clone(), return_values.clone());
         Ok(Some(return_values))
+    }
+
+    /// Returns the work's result and what it has referred to, which doesn't count for the work that is around it.
+    pub(crate) fn tracking<T>(&self, work: impl FnOnce() -> T) -> (T, Uses) {
+        let outer = self.uses.take();
+        (work(), self.uses.replace(outer))
+    }
+
+    /// Defers the resource or the output that is being evaluated.
+    pub(crate) fn pending<T>(&self) -> Evaluated<T> {
+        self.uses.update(|uses| Uses { pending: true, ..uses });
+        fail("", "It needs a value that is known only during the deploy.")
     }
 
     fn named(&self, id: &str) -> Evaluated<&'a Resource> {
@@ -215,35 +212,26 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn return_values(&self, id: &str) -> Evaluated<ReturnValues> {
-        let return_values = self.build_once(self.named(id)?)?;
-        self.placeholders_used
-            .set(self.placeholders_used.get() + usize::from(return_values.as_ref().is_some_and(|it| it.is_left_out)));
-        return_values.map_or_else(|| fail(id, format!("It refers to {id}, whose condition is false.")), Ok)
+        let Some(return_values) = self.build_once(self.named(id)?)? else {
+            return fail(id, format!("It refers to {id}, whose condition is false."));
+        };
+        self.uses.update(|uses| Uses {
+            placeholders: uses.placeholders + usize::from(return_values.is_left_out),
+            touches_left_out: uses.touches_left_out || return_values.is_left_out || return_values.touches_left_out,
+            ..uses
+        });
+        if return_values.is_pending { self.pending() } else { Ok(return_values) }
     }
 
     /// Returns the work's result, and whether it has referred to a resource that is left out.
     pub(crate) fn tracking_placeholders<T>(&self, work: impl FnOnce() -> Evaluated<T>) -> Evaluated<(T, bool)> {
-        let before = self.placeholders_used.get();
-        Ok((work()?, self.placeholders_used.get() > before))
+        let before = self.uses.get().placeholders;
+        Ok((work()?, self.uses.get().placeholders > before))
     }
 
     pub(crate) fn text(&self, value: &Value) -> Evaluated<String> {
         let value = self.evaluate(value)?;
         scalar(&value).map_or_else(|| fail("", format!("Text is needed where there is {}.", type_name(&value))), Ok)
-    }
-
-    fn output(&self, name: &str, entry: &Value) -> Evaluated<Option<Output>> {
-        if !self.applies(entry.get("Condition"))? {
-            return Ok(None);
-        }
-        let export = entry.get("Export").map(|export| self.text(&export["Name"])).transpose()?;
-        let value = self.text(&entry["Value"])?;
-        if let Some(parameter) = export.iter().chain([&value]).find_map(|text| unresolved::parameter_in(text)) {
-            let why = unresolved::explanation(&unresolved::parameter_reference(parameter));
-            self.note(self.template.diagnostic(&format!("/Outputs/{name}"), format!("The output is left out. {why}")));
-            return Ok(None);
-        }
-        Ok(Some(Output { name: name.into(), value, export }))
     }
 }
 

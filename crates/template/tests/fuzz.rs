@@ -1,6 +1,19 @@
-use yukue_template::{Properties, Resolver, ReturnValues, StackContext, Template};
+use yukue_template::{Environment, Lookup, Properties, Resolver, ReturnValues, StackContext, Template};
 
-const TEMPLATES: [&str; 3] = [
+const TEMPLATES: [&str; 4] = [
+    r#"
+Parameters: {Names: {Type: CommaDelimitedList, Default: "a-1,b"}}
+Resources:
+  Fn::Transform: {Name: AWS::Include, Parameters: {Location: !Sub "${AWS::Region}.yaml"}}
+  Fn::ForEach::Queues:
+    - Name
+    - !Ref Names
+    - Queue&{Name}:
+        Type: AWS::SQS::Queue
+        Properties:
+          Name: !Sub "${Name}-{{resolve:ssm:/a}}-{{resolve:secretsmanager:b}}"
+          Code: {Fn::ForEach::Inner: [Other, [x, y], {"${Name}${Other}": !Ref Other}]}
+"#,
     r#"
 Parameters:
   Stage: {Type: String, Default: dev, AllowedValues: [dev, live], MaxLength: 5, AllowedPattern: '(?!x)[\w-.]+'}
@@ -49,30 +62,34 @@ Resources:
     r#"{"Resources": {"Q": {"Type": "AWS::SQS::Queue", "Properties": {"Name": {"Fn::Sub": ["${A}", {"A": {"Ref": "AWS::Region"}}]}}}}}"#,
 ];
 
-#[test]
-fn fuzzed_templates_are_refused_or_evaluated() {
-    let stack_context = StackContext {
-        stack: "s".into(),
-        region: "r".into(),
-        account: "0".into(),
-        parameters: Default::default(),
-        exports: Default::default(),
-        has_all_exports: true,
-        allows_unresolved: false,
-    };
-    let build = |properties: &Properties| {
+struct Anything;
+
+impl Environment for Anything {
+    fn build(&self, properties: &Properties) -> yukue_template::Result<ReturnValues> {
         for name in ["Name", "Code", "Environment", "EventSourceArn", "Role", "Policies", "Targets"] {
             properties.value(name)?;
         }
-        Ok(ReturnValues {
-            reference: "it".into(),
-            placeholders: Some(["arn".into(), "other".into()]),
-            ..ReturnValues::default()
-        })
-    };
+        let placeholders = Some(["arn".into(), "other".into()]);
+        Ok(ReturnValues { reference: "it".into(), placeholders, ..ReturnValues::default() })
+    }
+
+    fn include(&self, _: &str) -> Result<String, String> {
+        Ok("Included: {Type: AWS::SQS::Queue}".into())
+    }
+
+    fn look_up(&self, service: &str, key: &str) -> Lookup {
+        if service == "ssm" { Lookup::Found(key.into()) } else { Lookup::Pending }
+    }
+}
+
+#[test]
+fn fuzzed_templates_are_refused_or_evaluated() {
+    let stack_context = StackContext { has_all_exports: true, ..StackContext::default() };
     fuzz::text(&TEMPLATES, |text| {
-        let Ok(template) = Template::parse(text) else { return false };
-        template.local_code().count();
-        Resolver::run(&template, &stack_context, &build).is_ok()
+        let Ok(template) = Template::parse(text).and_then(|it| it.expand(&stack_context, &Anything)) else {
+            return false;
+        };
+        template.local_files().count();
+        Resolver::new(&template, &stack_context, &Anything).run().is_ok()
     });
 }

@@ -9,7 +9,7 @@ mod sockets;
 mod storage;
 mod watch;
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{net::Ipv4Addr, pin::pin, sync::Arc};
 
 use anyhow::{Context, Result};
 use auth::{Access, Mode};
@@ -118,7 +118,13 @@ async fn serve(
         return running::in_cluster(cluster, &leader, listeners, sockets, greet).await.map(|()| None);
     }
     let services = leader.start(server.local.node.lease()).await.with_context(load_error)?;
-    // The template is deployed before the first request is taken, so that a server which answers has its stack.
-    leader.deploy(&services, is_first).await?;
-    running::alone(&server, services, listeners, sockets, greet).await
+    // The template is deployed before the first request is taken, so that a server which answers has its stack. Only a
+    // custom resource's handler can't wait for that.
+    let mut deploying = pin!(leader.deploy(&services, is_first));
+    let unfinished = tokio::select! {
+        deployed = &mut deploying => deployed.map(|()| None)?,
+        () = services.get::<cloudformation::CloudFormation>().until_a_handler_must_answer() => Some(deploying),
+    };
+    let deploying = async { if let Some(unfinished) = unfinished { unfinished.await } else { Ok(()) } };
+    running::alone(&server, services.clone(), listeners, sockets, deploying, greet).await
 }

@@ -39,17 +39,27 @@ impl Serving {
     }
 }
 
-/// Returns the sockets if the server is to start again.
+/// Greets once `deploying` is done. Returns the sockets if the server is to start again.
 pub async fn alone(
     server: &Arc<Server>,
     services: Arc<Services>,
     listeners: Vec<Listener>,
     mut sockets: Sockets,
+    deploying: impl Future<Output = Result<()>>,
     greet: impl FnOnce() -> Result<()>,
 ) -> Result<Option<Sockets>> {
     let serving = Serving::open(server, listeners);
-    greet()?;
-    let is_stopping = services.restart.requested.run_until_cancelled(sockets.until_stop_signal()).await.is_some();
+    let starting = async {
+        deploying.await?;
+        greet()?;
+        services.restart.requested.cancelled().await;
+        anyhow::Ok(())
+    };
+    let (is_stopping, outcome) = tokio::select! {
+        biased;
+        outcome = starting => (outcome.is_err(), outcome),
+        () = sockets.until_stop_signal() => (true, Ok(())),
+    };
     let sockets = (!is_stopping).then_some(sockets);
     if is_stopping {
         services.drain().await;
@@ -61,7 +71,7 @@ pub async fn alone(
     services.abandon().await;
     // The store's files are closed only when the services are gone.
     server.set_leader_services(None);
-    Ok(sockets)
+    outcome.map(|()| sockets)
 }
 
 pub async fn in_cluster(

@@ -88,7 +88,7 @@ impl Watch {
         let path = self.path.clone();
         let stack_options = self.stack_options.clone();
         let projects = spawn_blocking(move || project::find(&path, &stack_options)).await??;
-        let roots = projects.iter().flat_map(|it| it.code.iter().map(|code| &code.path).chain([&it.file]));
+        let roots = projects.iter().flat_map(|it| it.code.iter().map(|code| &code.path).chain(&it.files));
         self.roots = roots.cloned().collect();
         // The files are looked at before they are packed, so that a save during it is not missed.
         self.seen = self.stamps().await;
@@ -137,7 +137,7 @@ impl Watch {
         {
             stacks.add_code(&root, &Name::new(region, &deployment.stack), zip.clone()).await?;
         }
-        let summary = stacks.deploy(root, region, deployment.clone()).await?;
+        let summary = stacks.deploy(&root, region, &deployment).await?;
         // Nobody may be reading, which is no reason not to serve.
         let _ = match self.deployed {
             None => print_outcome(&deployment, &summary).and(print_notes(&deployment, &summary.notes)),

@@ -43,7 +43,7 @@ fn posted_code(ctx: &Context, file: Option<&str>) -> Result<Bytes> {
         _ if ctx.posted("had_zip").is_some() => {
             Err(PageError::bad("Choose the zip again, or open this page afresh to paste code."))
         }
-        (None, Some(file)) if !code.trim().is_empty() => Ok(lambda::zip_of(file, &code)?),
+        (None, Some(file)) if !code.trim().is_empty() => Ok(lambda::zip_of(&[(file, &code)])?),
         _ => Err(PageError::bad("Choose a zip, or paste the code.")),
     }
 }

@@ -1,5 +1,7 @@
 // Sends a request to this server if it is addressed to AWS but signed with a key from here. The SDK for SQS prefers the
 // host of a queue's URL to `AWS_ENDPOINT_URL`, and older SDKs don't read that variable.
+//
+// The answer for a custom resource comes here too. CDK's handlers send it by HTTPS to port 443, whatever its URL says.
 "use strict";
 
 let hasRedirected = false;
@@ -7,6 +9,7 @@ let hasRedirected = false;
 const AWS_HOST = /\.(amazonaws\.com(\.cn)?|api\.aws)$/;
 // All tokens of this server start alike, and none of AWS's starts so.
 const TOKEN_START = String(process.env.AWS_SESSION_TOKEN).slice(0, 3);
+const ANSWERS = "/_yukue/responses/";
 const TOKEN_HEADER = "x-amz-security-token";
 
 /**
@@ -32,7 +35,7 @@ function redirectAgents() {
    * @param {unknown[]} rest
    */
   Object(Agent.prototype).addRequest = function (request, options, ...rest) {
-    if (!belongsHere(request.host, () => request.getHeader(TOKEN_HEADER)))
+    if (!request.path.startsWith(ANSWERS) && !belongsHere(request.host, () => request.getHeader(TOKEN_HEADER)))
       return addRequest.call(this, request, options, ...rest);
     const { hostname, port } = new URL(String(process.env.AWS_ENDPOINT_URL));
     return addRequest.call(plain, Object.assign(request, { agent: plain }), {

@@ -78,8 +78,23 @@ def keep_clients_here(module: Any) -> None:
     module.Session.create_client = create_client
 
 
+def keep_answers_here(module: Any) -> None:
+    """Some libraries send the answer for a custom resource by HTTPS, whatever its URL says."""
+    original = module.HTTPSConnection.putrequest
+
+    def putrequest(self: Any, method: str, url: str, *arguments: Any, **named: Any) -> Any:
+        if isinstance(url, str) and url.startswith("/_yukue/responses/") and self.sock is None:
+            plain = module.HTTPConnection(os.environ["AWS_ENDPOINT_URL"].partition("://")[2])
+            plain.connect()
+            self.sock = plain.sock
+        return original(self, method, url, *arguments, **named)
+
+    module.HTTPSConnection.putrequest = putrequest
+
+
 HOOKS = {
     "collections": load_abstract_collections,
+    "http.client": keep_answers_here,
     "logging": set_up_logging,
     "aws_lambda_powertools.utilities.batch.base": watch_batch_processors,
     "botocore.session": keep_clients_here,

@@ -9,7 +9,11 @@ mod interpreter;
 pub mod packages;
 mod search;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -34,6 +38,14 @@ pub struct Options {
     pub commands: Vec<Arc<RuntimeCommand>>,
     /// `yukue runtime install` fills this folder.
     pub packages_dir: PathBuf,
+}
+
+impl Options {
+    /// Counts the sets of packages that have been installed, for all languages together.
+    pub fn installed_sets(&self) -> usize {
+        let entries = |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten();
+        entries(&self.packages_dir).map(|language| entries(&language.path()).count()).sum()
+    }
 }
 
 #[derive(Clone)]

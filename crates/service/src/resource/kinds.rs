@@ -36,6 +36,8 @@ pub enum Phase {
     Subscriptions,
     Consumers,
     Timers,
+    /// A custom resource's handler may use any of the others.
+    Custom,
 }
 
 pub struct Kind {
@@ -86,7 +88,11 @@ fn find_kind(definitions: &[&'static Definition], is_wanted: &dyn Fn(&Kind) -> b
 }
 
 impl AnyResource {
-    pub(super) fn new(definitions: &[&'static Definition], resource: Arc<dyn Resource>) -> Self {
+    pub fn new(definitions: &[&'static Definition], resource: impl Resource) -> Self {
+        Self::of_any(definitions, Arc::new(resource))
+    }
+
+    fn of_any(definitions: &[&'static Definition], resource: Arc<dyn Resource>) -> Self {
         let found = find_kind(definitions, &|kind| (kind.is_kind_of)(&*resource));
         let (position, kind) = found.expect("a service lists the kinds of resource that it adds");
         Self { kind, position, resource }
@@ -102,6 +108,14 @@ impl AnyResource {
 
     pub fn stored(&self) -> StoredResource {
         StoredResource([(self.kind.stored_name.into(), self.resource.to_json())].into())
+    }
+
+    /// Returns the type that a template most likely has for it.
+    pub fn usual_type(&self, definitions: &[&'static Definition]) -> &'static str {
+        let service = definitions.iter().find(|it| it.resources.kinds.iter().any(|kind| std::ptr::eq(kind, self.kind)));
+        let mut types = service.iter().flat_map(|service| service.resources.types).map(|(name, _)| *name);
+        let is_named = |separator| move |name: &&str| name.ends_with(&format!("{separator}{}", self.kind.stored_name));
+        types.clone().find(is_named("::")).or_else(|| types.find(is_named(""))).unwrap_or(self.kind.stored_name)
     }
 
     /// Returns the text that its stack stores for it.

@@ -44,7 +44,8 @@ pub fn policy_document(stack: &StackBuilder, it: &Properties, written: &Value, k
 
 /// A resource that is an ARN on AWS, but a stand-in here, becomes an ARN that nothing has.
 fn with_only_arns(stack: &StackBuilder, it: &Properties, statement: &Value) -> Value {
-    let is_unknown = |text: &str| stack.is_left_out(text) || statement["Effect"] == "Allow" && is_kept_elsewhere(text);
+    let is_unknown =
+        |text: &str| stack.has_placeholder(text) || statement["Effect"] == "Allow" && is_kept_elsewhere(text);
     let as_arn = |resource: &Value| match resource.as_str() {
         // Such a resource is mostly a table or a secret, and leaving it out only grants less.
         Some(text) if statement["Effect"] == "Allow" && it.check_resolved(text).is_err() => {

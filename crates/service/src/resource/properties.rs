@@ -8,7 +8,7 @@ use template::{Properties, ReturnValues, scalar};
 pub fn return_values<const N: usize>(reference: &str, attributes: [(&'static str, &str); N]) -> ReturnValues {
     ReturnValues {
         reference: reference.into(),
-        attributes: attributes.map(|(name, value)| (name, value.into())).into(),
+        attributes: attributes.map(|(name, value)| (name.into(), value.into())).into(),
         ..ReturnValues::default()
     }
 }
@@ -24,10 +24,12 @@ pub fn as_attribute(value: &Value) -> String {
     template::coerce::<i64>(value).ok().filter(|_| text.contains('.')).map_or(text, |whole| whole.to_string())
 }
 
-/// Reads `Tags`, which is a list of keys and values, or SAM's map.
+/// Reads `Tags`, which is a list of keys and values, or SAM's map. The stack's own tags count unless it has their keys.
 pub fn tags(it: &Properties) -> template::Result<Tags> {
+    let mut tags = it.stack_context().tags.clone();
     match it.value("Tags")? {
-        Value::Array(_) => Ok(it.or_default::<Vec<Tag>>("Tags")?.into_iter().map(Into::into).collect()),
-        _ => it.or_default("Tags"),
+        Value::Array(_) => tags.extend(it.or_default::<Vec<Tag>>("Tags")?.into_iter().map(<(_, _)>::from)),
+        _ => tags.extend(it.or_default::<Tags>("Tags")?),
     }
+    Ok(tags)
 }

@@ -49,6 +49,7 @@ operations! {
     /// It loads the handlers of one stack, or of all functions.
     "load-handlers" => LoadHandlers { stack: Option<String> } -> Vec<doctor::Finding>;
     "cluster" => DescribeCluster {} -> Option<cluster::Overview>;
+    "stacks" => ListStacks {} -> Vec<cloudformation::StackStatus>;
     "stack-plan" => PlanStack { deployment: Deployment } -> cloudformation::Summary;
     "stack-deploy" => DeployStack { deployment: Deployment } -> cloudformation::Summary;
     "stack-progress" => GetStackProgress { deployment: Deployment } -> Vec<Change>;

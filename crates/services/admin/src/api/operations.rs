@@ -88,6 +88,10 @@ pub async fn run(call: &Call<'_>, operation: &str) -> Result<Reply> {
             let DescribeCluster {} = from_json(body)?;
             reply::<DescribeCluster>(services.cluster(caller)?)
         }
+        ListStacks::NAME => {
+            let ListStacks {} = from_json(body)?;
+            reply::<ListStacks>(stacks.statuses(caller)?)
+        }
         PlanStack::NAME => {
             let PlanStack { deployment } = from_json(body)?;
             reply::<PlanStack>(stacks.preview(caller, region, &deployment).await?)
@@ -99,7 +103,8 @@ pub async fn run(call: &Call<'_>, operation: &str) -> Result<Reply> {
         }
         DeployStack::NAME => {
             let DeployStack { deployment } = from_json(body)?;
-            reply::<DeployStack>(stacks.deploy(caller.clone(), region, deployment).await?)
+            call.release_share();
+            reply::<DeployStack>(stacks.deploy(caller, region, &deployment).await?)
         }
         GetStackProgress::NAME => {
             let GetStackProgress { deployment } = from_json(body)?;

@@ -6,7 +6,6 @@ use auth::{Caller, sigv4::Signer};
 use aws_protocol::{ApiError, Reply, respond};
 use base::{Error, Result};
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use runtime::zips::MAX_UNZIPPED_BYTES;
@@ -43,20 +42,11 @@ pub async fn zip_in(call: &Call<'_>, zip: Option<Bytes>, object: [Option<String>
 
 /// Reads a zip from a bucket, with the caller's permissions.
 pub async fn read_object(services: &Services, caller: &Caller, bucket: &str, key: &str) -> Result<Bytes> {
-    let unreadable = |error| match error {
+    services.get::<s3::S3>().read_object(caller, bucket, key, MAX_UNZIPPED_BYTES).await.map_err(|error| match error {
         Error::Denied(_) | Error::Hinted { .. } | Error::Unavailable(_) => error,
+        Error::TooLarge(_) => Error::invalid(format!("Unzipped size must be smaller than {MAX_UNZIPPED_BYTES} bytes")),
         _ => Error::invalid(format!("Its code, s3://{bucket}/{key}, can't be read here. {error}")),
-    };
-    let (_, object, reader) = services.get::<s3::S3>().open_object(caller, bucket, key).await.map_err(unreadable)?;
-    if object.size() > MAX_UNZIPPED_BYTES {
-        return Err(Error::invalid(format!("Unzipped size must be smaller than {MAX_UNZIPPED_BYTES} bytes")));
-    }
-    let zip = Vec::with_capacity(object.size() as usize);
-    let append = |mut zip: Vec<u8>, part: Bytes| {
-        zip.extend_from_slice(&part);
-        std::future::ready(Ok(zip))
-    };
-    Ok(reader.stream(0..object.size()).try_fold(zip, append).await?.into())
+    })
 }
 
 /// Returns a link that is good for `action` on the version with this ARN, and for nothing else.

@@ -9,6 +9,13 @@ use template::Properties;
 
 use crate::api::code::read_object;
 
+/// As on AWS, inline code can import these to answer for a custom resource. Each has its name, its file and its text.
+const RESPONSE_MODULES: [(&str, &str, &str); 3] = [
+    ("cfnresponse", "cfnresponse.py", include_str!("modules/cfnresponse.py")),
+    ("cfn-response", "cfn-response.js", include_str!("modules/cfn-response.cjs")),
+    ("cfn-response", "node_modules/cfn-response.js", include_str!("modules/cfn-response.cjs")),
+];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Code {
     /// The zip was uploaded with the stack, and has this digest.
@@ -29,8 +36,8 @@ impl Code {
         let in_uri = written.as_str().and_then(|uri| uri.strip_prefix("s3://")?.split_once('/'));
         let in_members = |bucket: &str, key: &str| written[bucket].as_str().zip(written[key].as_str());
         let object = in_uri.or(in_members("S3Bucket", "S3Key")).or(in_members("Bucket", "Key"));
-        match (stack.code.get(&it.resource.id), object) {
-            (Some(packed), _) => Some(packed.clone().map(Self::Packed)),
+        match (stack.packed_code(it), object) {
+            (Some(packed), _) => Some(packed.map(Self::Packed)),
             (_, Some((bucket, key))) => Some(Ok(Self::Object { bucket: bucket.into(), key: key.into() })),
             // The doctor packs nothing.
             _ => stack.services.is_none().then(|| Ok(Self::Packed(String::new()))),
@@ -47,7 +54,11 @@ impl Code {
                 let zip = deploy.node.store.blobs().get_whole(&(code_prefix(deploy.stack) + digest)).await?;
                 zip.ok_or_else(|| Error::invalid("Its code has not been uploaded."))
             }
-            Self::Inline { file, text } => crate::zip_of(file, text),
+            Self::Inline { file, text } => {
+                let modules = RESPONSE_MODULES.into_iter().filter(|(name, ..)| text.contains(name));
+                let modules = modules.map(|(_, file, text)| (file, text));
+                crate::zip_of(&Vec::from_iter([(&**file, &**text)].into_iter().chain(modules)))
+            }
             Self::Object { bucket, key } => read_object(deploy, deploy.caller, bucket, key).await,
         }
     }

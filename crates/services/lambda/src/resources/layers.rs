@@ -25,6 +25,12 @@ const PUBLIC_PARAMETERS: [(&str, &str, &str); 2] = [
     ("/aws/service/powertools/typescript/", "094274105915", "AWSLambdaPowertoolsTypeScriptV2"),
 ];
 
+/// Returns the value of one of AWS's public parameters, if it is the ARN of a layer that can be provided here.
+pub fn public_parameter(region: &str, path: &str) -> Option<String> {
+    let (_, owner, name) = PUBLIC_PARAMETERS.iter().find(|(start, ..)| path.starts_with(start))?;
+    Some(format!("arn:aws:lambda:{region}:{owner}:layer:{name}:1"))
+}
+
 /// A version can't be changed, so another takes its place whenever its files or settings do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layer {
@@ -58,8 +64,7 @@ pub fn layer(stack: &StackBuilder, it: &Properties) -> Built {
     let code = code.map_err(|why| it.diagnostic_on(property, why))?;
 
     let exists = |name: &LayerVersionName| stack.services.is_some_and(|services| is_on_server(services, name));
-    let previous = stack.previous.iter().filter(|entry| entry.logical_id == it.resource.id);
-    let mut previous = previous.filter_map(|entry| entry.resource.downcast::<Layer>());
+    let mut previous = stack.previous::<Layer>(it).map(|(layer, _)| layer);
     let kept =
         previous.find(|it| it.name.layer == name && it.code == code && it.settings == settings && exists(&it.name));
     // Numbers are given out in order, so a new one's is known beforehand.
@@ -91,9 +96,6 @@ pub fn of_function(stack: &StackBuilder, it: &Properties) -> template::Result<Ve
     };
     let mut arns = Vec::new();
     for arn in as_list(&listed).iter().filter(|arn| !arn.is_null()).map(as_text) {
-        let public = PUBLIC_PARAMETERS.iter().find(|(path, ..)| arn.contains(path));
-        let arn =
-            public.map_or(arn, |(_, owner, name)| format!("arn:aws:lambda:{}:{owner}:layer:{name}:1", stack.region()));
         if in_stack.contains(&arn) || is_here(&arn) {
             arns.push(arn);
         } else {

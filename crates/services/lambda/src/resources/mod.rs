@@ -11,6 +11,7 @@ mod versions;
 
 use code::Code;
 pub use functions::{Function, function_id};
+pub use layers::public_parameter;
 use serde_json::Value;
 use service::resource::{Kind, Phase, Resources};
 pub use triggers::Mapping;

@@ -73,9 +73,9 @@ pub fn version(stack: &StackBuilder, it: &Properties) -> Built {
     let follows = own.first().filter(|_| it.resource.is_generated).map(|text| code_digest(text.as_bytes()));
 
     let on_server = |name: &FunctionName| stack.services.and_then(|services| live(services, name));
-    let previous = stack.previous.iter().filter(|entry| entry.logical_id == it.resource.id);
-    let kept = previous
-        .filter_map(|entry| entry.resource.downcast::<Version>())
+    let kept = stack
+        .previous::<Version>(it)
+        .map(|(version, _)| version)
         .find(|old| old.name.key() == function.key() && old.follows == follows && on_server(&old.name).is_some())
         .cloned();
     // Numbers are given out in order, so a new one's is known beforehand.

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use auth::Caller;
 use base::{Error, Result, Tags, Timestamp};
+use bytes::Bytes;
+use futures_util::TryStreamExt;
 
 use super::StagedData;
 use crate::{
@@ -113,6 +115,19 @@ impl S3 {
         let _lock = self.lock(key).await;
         let object = Object { tags: new.unwrap_or_default(), ..self.object(&bucket, key).await? };
         self.write_json(&bucket, &bucket.manifest_name(key), &object).await
+    }
+
+    /// Returns all of an object, unless it has more than `max_bytes`.
+    pub async fn read_object(&self, caller: &Caller, bucket: &str, key: &str, max_bytes: u64) -> Result<Bytes> {
+        let (_, object, reader) = self.open_object(caller, bucket, key).await?;
+        if object.size() > max_bytes {
+            return Err(Error::TooLarge(format!("It has over {max_bytes} bytes.")));
+        }
+        let append = |mut whole: Vec<u8>, part: Bytes| {
+            whole.extend_from_slice(&part);
+            std::future::ready(Ok(whole))
+        };
+        Ok(reader.stream(0..object.size()).try_fold(Vec::with_capacity(object.size() as usize), append).await?.into())
     }
 
     /// Returns when the object expires, and the id of the rule that says so.

@@ -105,12 +105,14 @@ impl CodeStore {
     }
 }
 
-/// Makes a zip of one file, for code that is given as text.
-pub fn zip_of(file: &str, code: &str) -> Result<Bytes> {
+/// Makes a zip for code that is given as text, from the name and the text of each file.
+pub fn zip_of(files: &[(&str, &str)]) -> Result<Bytes> {
     let write = || {
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-        zip.start_file(file, SimpleFileOptions::default().unix_permissions(0o755))?;
-        zip.write_all(code.as_bytes())?;
+        for (file, code) in files {
+            zip.start_file(file, SimpleFileOptions::default().unix_permissions(0o755))?;
+            zip.write_all(code.as_bytes())?;
+        }
         zip.finish()
     };
     write().map(|zip| zip.into_inner().into()).map_err(|error| Error::invalid(error.to_string()))
