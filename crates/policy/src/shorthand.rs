@@ -35,7 +35,7 @@ pub fn statements(words: &[&str], expand: impl Fn(&str) -> Vec<String>) -> Vec<V
                 ["if", operator, key, values @ ..] => statement["Condition"][operator][key] = expanded(values),
                 [verb, listed @ ..] => {
                     statement[if *verb == ALLOW { "Action" } else { "NotAction" }] = actions(listed).into();
-                    statement["Resource"] = json!(["*"]);
+                    statement["Resource"] = json!("*");
                 }
                 [] => {}
             }
