@@ -70,6 +70,8 @@ ACTIONS = {
         "DeleteBucketLifecycle": "PutLifecycleConfiguration",
         "CopyObject": "GetObject",
         "UploadPartCopy": "GetObject",
+        "GetBucketNotificationConfiguration": "GetBucketNotification",
+        "PutBucketNotificationConfiguration": "PutBucketNotification",
         "ListObjectVersions": "ListBucketVersions",
         "DeleteBucketTagging": "PutBucketTagging",
         "GetBucketReplication": "GetReplicationConfiguration",

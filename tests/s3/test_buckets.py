@@ -71,7 +71,7 @@ SUPPORTED = """
 SUBJECTS = """
     BucketAccelerateConfiguration BucketAcl BucketCors BucketEncryption BucketLogging BucketOwnershipControls
     BucketPolicy BucketRequestPayment BucketTagging BucketVersioning BucketWebsite ObjectAcl ObjectTagging
-    PublicAccessBlock
+    PublicAccessBlock BucketNotification BucketNotificationConfiguration
 """
 
 

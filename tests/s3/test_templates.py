@@ -1,14 +1,15 @@
-"""Buckets and their policies in templates."""
+"""Buckets, their policies and their notifications in templates."""
 
 import json
 
 from access.helpers import allow, denied, deny
 from s3.helpers import refused, tag_set
-from stacks.helpers import Stack, document, ref, resource
+from stacks.helpers import Stack, arn, document, function, ref, resource
 
 from harness import REGION
 
 OBJECTS = {"Fn::Sub": "${Files.Arn}/*"}
+ONLY_IMAGES = {"S3Key": {"Rules": [{"Name": "suffix", "Value": ".jpg"}]}}
 VERSIONED = {"VersioningConfiguration": {"Status": "Enabled"}}
 
 
@@ -113,3 +114,51 @@ def test_a_bucket_that_cdk_empties_passes_the_plan_but_is_not_removed_with_objec
     call(stack, "put_object", Key="k")
     assert "not empty" in stack.refusal(queue)
     assert call(stack, "list_objects_v2")["KeyCount"] == 1
+
+
+def test_a_bucket_notifies_a_queue_whose_policy_names_the_bucket(stack):
+    of_bucket = {"ArnEquals": {"aws:SourceArn": arn("Files")}}
+    statement = allow("sqs:SendMessage", Principal={"Service": "s3.amazonaws.com"}, Condition=of_bucket)
+    queue = {"Q": resource("SQS::Queue")}
+    allowed = {**queue, "P": resource("SQS::QueuePolicy", Queues=[ref("Q")], PolicyDocument=document(statement))}
+    entry = {"Queue": arn("Q"), "Event": "s3:ObjectCreated:*", "Filter": ONLY_IMAGES}
+    configuration = {"QueueConfigurations": [entry], "EventBridgeConfiguration": {"EventBridgeEnabled": True}}
+    files = {"Files": resource("S3::Bucket", NotificationConfiguration=configuration)}
+    assert "must allow s3.amazonaws.com" in stack.refusal({**files, **queue})
+
+    assert "EventBridgeConfiguration has no effect" in notes(stack, {**files, **allowed})
+    assert stack.queue("Q").take_json()["Event"] == "s3:TestEvent"
+    assert stack.deploy({**files, **allowed}) == {}
+    for key in ["a.txt", "b.jpg"]:
+        call(stack, "put_object", Key=key)
+    assert stack.queue("Q").take_json()["Records"][0]["s3"]["object"]["key"] == "b.jpg"
+
+    stack.deploy({"Files": resource("S3::Bucket"), **allowed})
+    assert call(stack, "get_bucket_notification_configuration") == {}
+
+
+def test_an_update_leaves_the_notifications_that_a_bucket_got_from_elsewhere(stack):
+    stack.deploy({"Files": resource("S3::Bucket")})
+    call(stack, "put_bucket_notification_configuration", NotificationConfiguration={"EventBridgeConfiguration": {}})
+    stack.deploy({"Files": resource("S3::Bucket", Tags=tag_set(a="b"))})
+    assert call(stack, "get_bucket_notification_configuration") == {"EventBridgeConfiguration": {}}
+
+
+def test_the_s3_events_of_sam_functions_go_to_their_bucket(stack):
+    def on(events, **more):
+        return {"Upload": {"Type": "S3", "Properties": {"Bucket": ref("Files"), "Events": events, **more}}}
+
+    done = {"DestinationConfig": {"OnSuccess": {"Type": "SQS", "Destination": arn("Done")}}}
+    reading = [{"S3ReadPolicy": {"BucketName": stack.global_name("Files").lower()}}]
+    events = on(["s3:ObjectCreated:Put", "s3:ObjectCreated:Copy"], Filter=ONLY_IMAGES)
+    resources = {
+        "Files": resource("S3::Bucket"),
+        "Done": resource("SQS::Queue"),
+        "Work": function(Events=events, EventInvokeConfig=done, Policies=reading),
+        "Unused": {**function(Events=on("s3:ObjectCreated:*")), "Condition": "Never"},
+    }
+    stack.deploy(resources, Conditions={"Never": {"Fn::Equals": [1, 2]}})
+    assert len(call(stack, "get_bucket_notification_configuration")["LambdaFunctionConfigurations"]) == 2
+    call(stack, "put_object", Key="a.jpg")
+    assert stack.queue("Done").take_json()["requestPayload"]["Records"][0]["s3"]["object"]["key"] == "a.jpg"
+    assert "Ref of a bucket in this template" in stack.refusal({"Work": function(Events=events)})

@@ -125,7 +125,8 @@ def test_a_function_with_a_role_gets_none_unless_a_condition_takes_that_away(sta
 
 
 def test_names_that_sam_leaves_free_can_be_used(stack):
-    app = function(AutoPublishAlias=ref("AppVersion"), Events={"Api": event("Api"), "Bucket": event("S3")})
+    upload = event("S3", Bucket=ref("AppBucket"), Events="s3:ObjectCreated:*")
+    app = function(AutoPublishAlias=ref("AppVersion"), Events={"Api": event("Api"), "Bucket": upload})
     outputs = {"Number": att("App.Version", "Version"), "Stage": ref("AppApiProdStage"), "Alias": ref("AppAliasblue")}
     template = sam(outputs, App=app, AppApi=resource("Serverless::Api"), AppBucket=resource("S3::Bucket"))
     plan = stack.plan({**template, "Parameters": {"AppVersion": {"Type": "String", "Default": "blue"}}})

@@ -160,8 +160,9 @@ impl Caller {
         self.region.as_deref()
     }
 
-    pub fn is_on_loopback(&self) -> bool {
-        self.origin.address.is_some_and(|address| address.is_loopback())
+    /// Returns the address of the caller's connection. The server's own work has none.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.origin.address
     }
 
     pub fn is_on_dev_server(&self) -> bool {

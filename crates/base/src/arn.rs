@@ -81,6 +81,7 @@ pub fn is_region(text: &str) -> bool {
 pub fn described(arn: &str) -> String {
     match Arn::parse(arn) {
         Some(Arn { service: "sqs", resource, .. }) => format!("queue {resource}"),
+        Some(Arn { service: "s3", resource, .. }) if !resource.contains('/') => format!("bucket {resource}"),
         Some(Arn { service: "sns", resource, .. }) if !resource.contains(':') => format!("topic {resource}"),
         Some(Arn { service: "lambda" | "events" | "scheduler" | "cloudwatch", resource, .. }) => {
             resource.replacen([':', '/'], " ", 1)

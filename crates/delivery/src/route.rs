@@ -42,7 +42,7 @@ pub enum Sender {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Route {
-    /// The ARN of the topic, function, queue, schedule or alarm whose work it is.
+    /// The ARN of the topic, function, queue, schedule, alarm or bucket whose work it is.
     pub source: String,
     pub sender: Sender,
     pub to: Address,
@@ -110,7 +110,9 @@ impl Route {
         Self { dead_letters: queue.map(|queue| (self.sender.clone(), Destination::Queue(queue))), ..self }
     }
 
+    /// A bucket's ARN has no region, and its destinations are in its own.
     pub(crate) fn region(&self) -> &str {
-        Arn::region_in(&self.source).unwrap_or_default()
+        let of_destination = if let Address::Local(destination) = &self.to { destination.region() } else { "" };
+        Arn::region_in(&self.source).unwrap_or(of_destination)
     }
 }

@@ -43,10 +43,11 @@ pub enum EventSource {
     Topic,
     Schedule,
     Alarm,
+    Bucket,
 }
 
-/// The content of the id of a publish, a run or an alarm's action. Nothing is stored for one that succeeds, so its id
-/// is all that says where and when it began.
+/// The content of the id of a publish, a run, an alarm's action or a bucket's event. Nothing is stored for one that
+/// succeeds, so its id is all that says where and when it began.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct EventId {
     pub source: EventSource,
@@ -78,7 +79,8 @@ impl EventId {
     fn in_position(Position { queue: QueueId(queue), seq }: Position) -> Option<Self> {
         let number = (queue >> Self::HASH_BITS).checked_sub(Self::MARK << Self::SOURCE_BITS)?;
         Some(Self {
-            source: *[EventSource::Topic, EventSource::Schedule, EventSource::Alarm].get(number as usize)?,
+            source: *[EventSource::Topic, EventSource::Schedule, EventSource::Alarm, EventSource::Bucket]
+                .get(number as usize)?,
             source_hash: queue % (1 << Self::HASH_BITS),
             at: Timestamp(seq >> Self::COUNTER_BITS),
             counter: seq % (1 << Self::COUNTER_BITS),

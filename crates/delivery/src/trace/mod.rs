@@ -48,6 +48,7 @@ pub enum Kind {
     Publish,
     Run,
     AlarmAction,
+    BucketEvent,
     Invocation,
 }
 
@@ -92,6 +93,7 @@ impl Kind {
             Self::Publish => ("Publish", "to"),
             Self::Run => ("Run", "of"),
             Self::AlarmAction => ("Action", "of"),
+            Self::BucketEvent => ("Event", "of"),
             Self::Invocation => ("Invocation", "of"),
         }
     }

@@ -36,6 +36,7 @@ impl From<EventSource> for Kind {
             EventSource::Topic => Self::Publish,
             EventSource::Schedule => Self::Run,
             EventSource::Alarm => Self::AlarmAction,
+            EventSource::Bucket => Self::BucketEvent,
         }
     }
 }

@@ -4,10 +4,10 @@
 //! are written first and never change, so an object shows whole or not at all.
 //!
 //! - `api`: requests and replies, with the streaming of their bodies.
-//! - `calls`: the authorized calls on buckets, objects and multipart uploads.
+//! - `calls`: the authorized calls on buckets, objects and multipart uploads, and the outbox of their events.
 //! - `definitions`: what is stored, the names of its blobs, and when it expires.
 //! - `resources`: buckets and their policies in templates.
-//! - `workers`: the cleanup of what has expired, and of the data that a crash or a reader has left behind.
+//! - `workers`: the cleanup of what has expired, and of the data and the events that are left behind.
 
 mod api;
 mod calls;
@@ -17,10 +17,13 @@ pub mod resources;
 mod testing;
 mod workers;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use auth::Access;
 use cluster::{Node, Table};
-use service::{Definition, Service};
+use delivery::Engine;
+use queue::EventSource;
+use service::{Definition, Service, Services};
 use storage::StoreError;
 use tokio::sync::{Mutex, Notify, RwLock};
 
@@ -33,7 +36,7 @@ pub static SERVICE: Definition = Definition {
     resources: resources::RESOURCES,
     start: |services| {
         Box::pin(async move {
-            services.add(S3::start(services.node.clone())?);
+            services.add(S3::start(services).await?);
             Ok(())
         })
     },
@@ -43,7 +46,10 @@ const KEY_LOCKS: usize = 64;
 
 pub struct S3 {
     node: Arc<Node>,
+    access: Arc<Access>,
+    engine: Arc<Engine>,
     buckets: Table<Bucket>,
+    outbox: calls::Outbox,
     /// A write to any bucket shares this lock, and the deletion of a bucket takes it exclusively.
     bucket_deletion: RwLock<()>,
     key_locks: [Mutex<()>; KEY_LOCKS],
@@ -54,16 +60,22 @@ pub struct S3 {
 impl Service for S3 {}
 
 impl S3 {
-    pub fn start(node: Arc<Node>) -> Result<Arc<Self>, StoreError> {
-        let s3 = Arc::new(Self::open(node)?);
+    async fn start(services: &Services) -> Result<Arc<Self>, StoreError> {
+        let engine = services.get::<Engine>().clone();
+        let s3 = Arc::new(Self::open(services.node.clone(), services.access.clone(), engine).await?);
+        s3.engine.connect_producer(EventSource::Bucket, Arc::downgrade(&s3) as Weak<Self>);
+        s3.node.spawn(s3.clone().keep_settling());
         s3.node.spawn(s3.clone().keep_cleaning_up());
         Ok(s3)
     }
 
-    fn open(node: Arc<Node>) -> Result<Self, StoreError> {
+    async fn open(node: Arc<Node>, access: Arc<Access>, engine: Arc<Engine>) -> Result<Self, StoreError> {
         Ok(Self {
             buckets: Table::open(&node, "buckets")?,
+            outbox: calls::Outbox::open(node.store.blobs()).await?,
             node,
+            access,
+            engine,
             bucket_deletion: RwLock::default(),
             key_locks: std::array::from_fn(|_| Mutex::default()),
             in_use: calls::InUse::default(),

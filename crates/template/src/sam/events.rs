@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{IMPLICIT_APIS, function::role};
-use crate::{Resource, Result, Template, coerce};
+use crate::{Resource, Result, Template, as_list, coerce, intrinsics::as_call};
+
+const BUCKET_EVENT: &str = "AWS::Serverless::S3Event";
 
 /// Returns the resources that one event stands for. `target` is the ARN of the function, or of its alias.
 pub fn expand(
@@ -23,12 +25,13 @@ pub fn expand(
             Vec::new()
         }
         Some("SNS") => subscription(&mut resource, target),
+        Some("S3") => return Ok(bucket_event(resource, target)),
         Some("Schedule") => rule(&mut resource, target),
         Some("ScheduleV2") => schedule(&mut resource, target),
         Some(other) => {
             resource.kind = format!("AWS::Serverless::{other}Event");
             // SAM makes nothing with the event's own id for these, so another resource may have it.
-            if ["AlexaSkill", "Api", "Cognito", "HttpApi", "S3"].contains(&other) {
+            if ["AlexaSkill", "Api", "Cognito", "HttpApi"].contains(&other) {
                 resource.id += "Permission";
             }
             let api = ["Api", "HttpApi"].iter().position(|kind| *kind == other).map(|at| IMPLICIT_APIS[at]);
@@ -47,6 +50,50 @@ pub fn expand(
 pub fn permission(source: &Resource, target: &Value, service: &str, source_arn: Value) -> Resource {
     let properties = json!({ "Action": "lambda:InvokeFunction", "FunctionName": target, "Principal": service, "SourceArn": source_arn });
     source.child("Permission", "AWS::Lambda::Permission", properties)
+}
+
+/// Returns the permission, and the event itself, which [`join_buckets`] then moves into its bucket.
+///
+/// As with SAM, the permission names no bucket, so that nothing but the bucket gains a reference.
+fn bucket_event(mut event: Resource, target: &Value) -> Vec<Resource> {
+    let mut permission = permission(&event, target, "s3.amazonaws.com", Value::Null);
+    permission.set("SourceAccount", json!({ "Ref": "AWS::AccountId" }));
+    event.kind = BUCKET_EVENT.into();
+    event.set("Function", target.clone());
+    vec![permission, event]
+}
+
+/// Adds each function's `S3` events to the notifications of their buckets.
+pub fn join_buckets(template: &Template, all: &mut Vec<Resource>) -> Result<()> {
+    for mut event in Vec::from_iter(all.extract_if(.., |it| it.is_generated && it.kind == BUCKET_EVENT)) {
+        let refuse = |event: &Resource, why| template.about(event, why);
+        let (named, names) = (event.take("Bucket"), event.take("Events"));
+        let bucket = all.iter_mut().find(|it| it.kind == "AWS::S3::Bucket" && named["Ref"] == it.id);
+        let bucket =
+            bucket.ok_or_else(|| refuse(&event, "Its Bucket must be the Ref of a bucket in this template."))?;
+        let list = function_notifications(bucket)
+            .ok_or_else(|| refuse(&event, "Its bucket's LambdaConfigurations must be a plain list."))?;
+        if names.is_null() {
+            return Err(refuse(&event, "It needs the property Events."));
+        }
+        let (function, filter) = (event.take("Function"), event.take("Filter"));
+        list.extend(as_list(&names).iter().map(|name| {
+            let entry = json!({ "Function": function, "Event": name, "Filter": filter });
+            match event.attributes.get("Condition") {
+                Some(condition) => json!({ "Fn::If": [condition, entry, { "Ref": "AWS::NoValue" }] }),
+                None => entry,
+            }
+        }));
+    }
+    Ok(())
+}
+
+fn function_notifications(bucket: &mut Resource) -> Option<&mut Vec<Value>> {
+    let configuration = bucket.properties.entry("NotificationConfiguration").or_insert(json!({}));
+    if as_call(configuration).is_some() {
+        return None;
+    }
+    configuration.as_object_mut()?.entry("LambdaConfigurations").or_insert(json!([])).as_array_mut()
 }
 
 fn new_queue(source: &Resource) -> Resource {

@@ -48,6 +48,7 @@ pub fn expand(template: &Template, written: Vec<Resource>) -> Result<Vec<Resourc
             all.push(resource);
         }
     }
+    events::join_buckets(template, &mut all)?;
     let mut all = Vec::from_iter(all.iter().flat_map(|resource| connectors::expand(resource, &all)));
     let mut ids = HashSet::new();
     all.retain(|resource| !IMPLICIT_APIS.contains(&&*resource.id) || ids.insert(resource.id.clone()));

@@ -29,14 +29,16 @@ use hyper::{
     header::{CONNECTION, EXPECT, HeaderName, HeaderValue},
     http::request::Parts,
 };
-use service::{AnyReply, Api, Handler, RawCall, body::Budget};
+use service::{AnyReply, Api, Handler, RawCall, TRACE, body::Budget, header};
 use tokio::sync::Mutex;
+use uuid::Uuid;
 
-use crate::S3;
+use crate::{S3, definitions::event::Requester};
 use errors::ERRORS;
 use request_body::RequestBody;
 
 pub use errors::api_error;
+pub(crate) use operations::notifications_from_wire;
 
 const MAX_XML_BYTES: usize = 2 << 20;
 static REQUEST_ID: HeaderName = HeaderName::from_static("x-amz-request-id");
@@ -54,12 +56,20 @@ pub const API: Api = Api {
 pub struct Call<'a> {
     caller: Caller,
     region: &'a str,
+    request_id: Uuid,
     /// The request is in path style, and has the headers that a presigned URL brought in its query.
     request: &'a Parts,
     /// An object's data is still to be read from this.
     body: &'a Mutex<RequestBody>,
     budget: &'a Budget,
     extras: Mutex<ReplyExtras>,
+}
+
+impl Call<'_> {
+    fn requester(&self) -> Requester<'_> {
+        let trace_header = header(self.request, TRACE).filter(|header| queue::is_trace_header(header));
+        Requester { caller: &self.caller, request_id: self.request_id, trace_header }
+    }
 }
 
 /// What an operation adds to the reply that is made of its output.
@@ -107,7 +117,15 @@ async fn serve(raw: RawCall<'_>, body: &Mutex<RequestBody>) -> Result<AnyReply, 
         _ => body.lock().await.read_all(&services.budget, MAX_XML_BYTES).await.map_err(api_error)?,
     };
     let Decoded { protocol, input, .. } = model::API.decode(&ERRORS, &request, &xml)?;
-    let call = Call { caller, region, request: &request, body, budget: &services.budget, extras: Mutex::default() };
+    let call = Call {
+        caller,
+        region,
+        request_id: id,
+        request: &request,
+        body,
+        budget: &services.budget,
+        extras: Mutex::default(),
+    };
     let output = model::run(services.get::<S3>(), &call, operation, input).await.map_err(api_error)?;
 
     let extras = call.extras.into_inner();

@@ -43,6 +43,7 @@ pub static API: Api = Api {
         Operation::new("GetBucketLifecycleConfiguration", &GET_BUCKET_LIFECYCLE_CONFIGURATION_REQUEST, Some(&GET_BUCKET_LIFECYCLE_CONFIGURATION_OUTPUT)).at(Route::new("GET", "/{Bucket}?lifecycle", &[]), 200).xml_root("LifecycleConfiguration"),
         Operation::new("GetBucketLocation", &GET_BUCKET_LOCATION_REQUEST, Some(&GET_BUCKET_LOCATION_OUTPUT)).at(Route::new("GET", "/{Bucket}?location", &[]), 200).xml_root("GetBucketLocationOutput"),
         Operation::new("GetBucketLogging", &GET_BUCKET_LOGGING_REQUEST, Some(&GET_BUCKET_LOGGING_OUTPUT)).at(Route::new("GET", "/{Bucket}?logging", &[]), 200).xml_root("BucketLoggingStatus"),
+        Operation::new("GetBucketNotificationConfiguration", &GET_BUCKET_NOTIFICATION_CONFIGURATION_REQUEST, Some(&NOTIFICATION_CONFIGURATION)).at(Route::new("GET", "/{Bucket}?notification", &[]), 200).xml_root("NotificationConfiguration"),
         Operation::new("GetBucketOwnershipControls", &GET_BUCKET_OWNERSHIP_CONTROLS_REQUEST, Some(&GET_BUCKET_OWNERSHIP_CONTROLS_OUTPUT)).at(Route::new("GET", "/{Bucket}?ownershipControls", &[]), 200).xml_root("GetBucketOwnershipControlsOutput"),
         Operation::new("GetBucketPolicy", &GET_BUCKET_POLICY_REQUEST, Some(&GET_BUCKET_POLICY_OUTPUT)).at(Route::new("GET", "/{Bucket}?policy", &[]), 200).xml_root("GetBucketPolicyOutput"),
         Operation::new("GetBucketPolicyStatus", &GET_BUCKET_POLICY_STATUS_REQUEST, Some(&GET_BUCKET_POLICY_STATUS_OUTPUT)).at(Route::new("GET", "/{Bucket}?policyStatus", &[]), 200).xml_root("GetBucketPolicyStatusOutput"),
@@ -70,6 +71,7 @@ pub static API: Api = Api {
         Operation::new("PutBucketEncryption", &PUT_BUCKET_ENCRYPTION_REQUEST, None).at(Route::new("PUT", "/{Bucket}?encryption", &[]), 200),
         Operation::new("PutBucketLifecycleConfiguration", &PUT_BUCKET_LIFECYCLE_CONFIGURATION_REQUEST, Some(&PUT_BUCKET_LIFECYCLE_CONFIGURATION_OUTPUT)).at(Route::new("PUT", "/{Bucket}?lifecycle", &[]), 200).xml_root("PutBucketLifecycleConfigurationOutput"),
         Operation::new("PutBucketLogging", &PUT_BUCKET_LOGGING_REQUEST, None).at(Route::new("PUT", "/{Bucket}?logging", &[]), 200),
+        Operation::new("PutBucketNotificationConfiguration", &PUT_BUCKET_NOTIFICATION_CONFIGURATION_REQUEST, None).at(Route::new("PUT", "/{Bucket}?notification", &[]), 200),
         Operation::new("PutBucketOwnershipControls", &PUT_BUCKET_OWNERSHIP_CONTROLS_REQUEST, None).at(Route::new("PUT", "/{Bucket}?ownershipControls", &[]), 200),
         Operation::new("PutBucketPolicy", &PUT_BUCKET_POLICY_REQUEST, None).at(Route::new("PUT", "/{Bucket}?policy", &[]), 200),
         Operation::new("PutBucketRequestPayment", &PUT_BUCKET_REQUEST_PAYMENT_REQUEST, None).at(Route::new("PUT", "/{Bucket}?requestPayment", &[]), 200),
@@ -201,6 +203,7 @@ operations! {
     "GetBucketLifecycleConfiguration" => get_bucket_lifecycle_configuration(GetBucketLifecycleConfigurationRequest) -> GetBucketLifecycleConfigurationOutput,
     "GetBucketLocation" => get_bucket_location(GetBucketLocationRequest) -> GetBucketLocationOutput,
     "GetBucketLogging" => get_bucket_logging(GetBucketLoggingRequest) -> GetBucketLoggingOutput,
+    "GetBucketNotificationConfiguration" => get_bucket_notification_configuration(GetBucketNotificationConfigurationRequest) -> NotificationConfiguration,
     "GetBucketOwnershipControls" => get_bucket_ownership_controls(GetBucketOwnershipControlsRequest) -> GetBucketOwnershipControlsOutput,
     "GetBucketPolicy" => get_bucket_policy(GetBucketPolicyRequest) -> GetBucketPolicyOutput,
     "GetBucketPolicyStatus" => get_bucket_policy_status(GetBucketPolicyStatusRequest) -> GetBucketPolicyStatusOutput,
@@ -228,6 +231,7 @@ operations! {
     "PutBucketEncryption" => put_bucket_encryption(PutBucketEncryptionRequest) -> (),
     "PutBucketLifecycleConfiguration" => put_bucket_lifecycle_configuration(PutBucketLifecycleConfigurationRequest) -> (),
     "PutBucketLogging" => put_bucket_logging(PutBucketLoggingRequest) -> (),
+    "PutBucketNotificationConfiguration" => put_bucket_notification_configuration(PutBucketNotificationConfigurationRequest) -> (),
     "PutBucketOwnershipControls" => put_bucket_ownership_controls(PutBucketOwnershipControlsRequest) -> (),
     "PutBucketPolicy" => put_bucket_policy(PutBucketPolicyRequest) -> (),
     "PutBucketRequestPayment" => put_bucket_request_payment(PutBucketRequestPaymentRequest) -> (),
@@ -647,6 +651,18 @@ structure! {
 }
 
 structure! {
+    EventBridgeConfiguration: EVENT_BRIDGE_CONFIGURATION {
+    }
+}
+
+structure! {
+    FilterRule: FILTER_RULE {
+        name: Option<String> = member("Name", &STRING),
+        value: Option<String> = member("Value", &STRING),
+    }
+}
+
+structure! {
     GetBucketAccelerateConfigurationOutput: GET_BUCKET_ACCELERATE_CONFIGURATION_OUTPUT {
         status: Option<BucketAccelerateStatus> = member("Status", &BUCKET_ACCELERATE_STATUS),
     }
@@ -734,6 +750,13 @@ structure! {
 
 structure! {
     GetBucketLoggingRequest: GET_BUCKET_LOGGING_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
+    GetBucketNotificationConfigurationRequest: GET_BUCKET_NOTIFICATION_CONFIGURATION_REQUEST {
         bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
     }
     .ignored(&["ExpectedBucketOwner"])
@@ -997,6 +1020,16 @@ structure! {
 }
 
 structure! {
+    LambdaFunctionConfiguration: LAMBDA_FUNCTION_CONFIGURATION {
+        id: Option<String> = member("Id", &STRING),
+        lambda_function_arn: String = member("LambdaFunctionArn", &STRING).named("CloudFunction").required(),
+        events: Vec<String> = member("Events", &EVENT_LIST).named("Event").required().flattened(),
+        filter: Option<NotificationConfigurationFilter> = member("Filter", &NOTIFICATION_CONFIGURATION_FILTER),
+    }
+    .refuse_unknown()
+}
+
+structure! {
     LifecycleExpiration: LIFECYCLE_EXPIRATION {
         date: Option<Timestamp> = member("Date", &DATE),
         days: Option<i64> = member("Days", &DAYS),
@@ -1226,6 +1259,23 @@ structure! {
 }
 
 structure! {
+    NotificationConfiguration: NOTIFICATION_CONFIGURATION {
+        topic_configurations: Option<Vec<TopicConfiguration>> = member("TopicConfigurations", &TOPIC_CONFIGURATION_LIST).named("TopicConfiguration").flattened(),
+        queue_configurations: Option<Vec<QueueConfiguration>> = member("QueueConfigurations", &QUEUE_CONFIGURATION_LIST).named("QueueConfiguration").flattened(),
+        lambda_function_configurations: Option<Vec<LambdaFunctionConfiguration>> = member("LambdaFunctionConfigurations", &LAMBDA_FUNCTION_CONFIGURATION_LIST).named("CloudFunctionConfiguration").flattened(),
+        event_bridge_configuration: Option<EventBridgeConfiguration> = member("EventBridgeConfiguration", &EVENT_BRIDGE_CONFIGURATION),
+    }
+    .refuse_unknown()
+}
+
+structure! {
+    NotificationConfigurationFilter: NOTIFICATION_CONFIGURATION_FILTER {
+        key: Option<S3KeyFilter> = member("Key", &S3_KEY_FILTER).named("S3Key"),
+    }
+    .refuse_unknown()
+}
+
+structure! {
     Object: OBJECT {
         key: Option<String> = member("Key", &STRING),
         last_modified: Option<Timestamp> = member("LastModified", &TIMESTAMP),
@@ -1358,6 +1408,15 @@ structure! {
 }
 
 structure! {
+    PutBucketNotificationConfigurationRequest: PUT_BUCKET_NOTIFICATION_CONFIGURATION_REQUEST {
+        bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
+        notification_configuration: NotificationConfiguration = member("NotificationConfiguration", &NOTIFICATION_CONFIGURATION).at(Location::Payload).required(),
+        skip_destination_validation: Option<bool> = member("SkipDestinationValidation", &BOOLEAN).named("x-amz-skip-destination-validation").at(Location::Header),
+    }
+    .ignored(&["ExpectedBucketOwner"])
+}
+
+structure! {
     PutBucketOwnershipControlsRequest: PUT_BUCKET_OWNERSHIP_CONTROLS_REQUEST {
         bucket: String = member("Bucket", &STRING).at(Location::Label).required(),
         ownership_controls: OwnershipControls = member("OwnershipControls", &OWNERSHIP_CONTROLS).at(Location::Payload).required(),
@@ -1465,6 +1524,16 @@ structure! {
 }
 
 structure! {
+    QueueConfiguration: QUEUE_CONFIGURATION {
+        id: Option<String> = member("Id", &STRING),
+        queue_arn: String = member("QueueArn", &STRING).named("Queue").required(),
+        events: Vec<String> = member("Events", &EVENT_LIST).named("Event").required().flattened(),
+        filter: Option<NotificationConfigurationFilter> = member("Filter", &NOTIFICATION_CONFIGURATION_FILTER),
+    }
+    .refuse_unknown()
+}
+
+structure! {
     Redirect: REDIRECT {
         host_name: Option<String> = member("HostName", &STRING),
         http_redirect_code: Option<String> = member("HttpRedirectCode", &STRING),
@@ -1492,6 +1561,13 @@ structure! {
         condition: Option<Condition> = member("Condition", &CONDITION),
         redirect: Redirect = member("Redirect", &REDIRECT).required(),
     }
+}
+
+structure! {
+    S3KeyFilter: S3_KEY_FILTER {
+        filter_rules: Option<Vec<FilterRule>> = member("FilterRules", &FILTER_RULE_LIST).named("FilterRule").flattened(),
+    }
+    .refuse_unknown()
 }
 
 structure! {
@@ -1538,6 +1614,16 @@ structure! {
         simple_prefix: Option<SimplePrefix> = member("SimplePrefix", &SIMPLE_PREFIX),
         partitioned_prefix: Option<PartitionedPrefix> = member("PartitionedPrefix", &PARTITIONED_PREFIX),
     }
+}
+
+structure! {
+    TopicConfiguration: TOPIC_CONFIGURATION {
+        id: Option<String> = member("Id", &STRING),
+        topic_arn: String = member("TopicArn", &STRING).named("Topic").required(),
+        events: Vec<String> = member("Events", &EVENT_LIST).named("Event").required().flattened(),
+        filter: Option<NotificationConfigurationFilter> = member("Filter", &NOTIFICATION_CONFIGURATION_FILTER),
+    }
+    .refuse_unknown()
 }
 
 structure! {
@@ -1707,8 +1793,12 @@ static DAYS_AFTER_INITIATION: Shape = Shape::of(Kind::Integer).max(2147483647.0)
 static DELETED_OBJECTS: Shape = Shape::of(Kind::List(&member("member", &DELETED_OBJECT)));
 static ENCRYPTION_TYPE_LIST: Shape = Shape::of(Kind::List(&member("member", &ENCRYPTION_TYPE).named("EncryptionType")));
 static ERRORS: Shape = Shape::of(Kind::List(&member("member", &ERROR)));
+static EVENT: Shape = Shape::of(Kind::String).values(&["s3:ReducedRedundancyLostObject", "s3:ObjectCreated:*", "s3:ObjectCreated:Put", "s3:ObjectCreated:Post", "s3:ObjectCreated:Copy", "s3:ObjectCreated:CompleteMultipartUpload", "s3:ObjectRemoved:*", "s3:ObjectRemoved:Delete", "s3:ObjectRemoved:DeleteMarkerCreated", "s3:ObjectRestore:*", "s3:ObjectRestore:Post", "s3:ObjectRestore:Completed", "s3:Replication:*", "s3:Replication:OperationFailedReplication", "s3:Replication:OperationNotTracked", "s3:Replication:OperationMissedThreshold", "s3:Replication:OperationReplicatedAfterThreshold", "s3:ObjectRestore:Delete", "s3:LifecycleTransition", "s3:IntelligentTiering", "s3:ObjectAcl:Put", "s3:LifecycleExpiration:*", "s3:LifecycleExpiration:Delete", "s3:LifecycleExpiration:DeleteMarkerCreated", "s3:ObjectTagging:*", "s3:ObjectTagging:Put", "s3:ObjectTagging:Delete", "s3:ObjectAnnotation:*", "s3:ObjectAnnotation:Put", "s3:ObjectAnnotation:Delete", "s3:ObjectRetention:Put", "s3:MultipartUpload:*", "s3:MultipartUpload:PartUploaded", "s3:MultipartUpload:PartCopied", "s3:MultipartUpload:Aborted"]);
+static EVENT_LIST: Shape = Shape::of(Kind::List(&member("member", &EVENT)));
 static EXPOSE_HEADERS: Shape = Shape::of(Kind::List(&member("member", &STRING)));
+static FILTER_RULE_LIST: Shape = Shape::of(Kind::List(&member("member", &FILTER_RULE)));
 static GRANTS: Shape = Shape::of(Kind::List(&member("member", &GRANT).named("Grant")));
+static LAMBDA_FUNCTION_CONFIGURATION_LIST: Shape = Shape::of(Kind::List(&member("member", &LAMBDA_FUNCTION_CONFIGURATION)));
 static LIFECYCLE_RULES: Shape = Shape::of(Kind::List(&member("member", &LIFECYCLE_RULE)));
 static MAX_KEYS: Shape = Shape::of(Kind::Integer).max(2147483647.0);
 static MAX_PARTS: Shape = Shape::of(Kind::Integer).max(2147483647.0);
@@ -1720,10 +1810,12 @@ static OBJECT_LIST: Shape = Shape::of(Kind::List(&member("member", &OBJECT)));
 static OBJECT_VERSION_LIST: Shape = Shape::of(Kind::List(&member("member", &OBJECT_VERSION)));
 static OWNERSHIP_CONTROLS_RULES: Shape = Shape::of(Kind::List(&member("member", &OWNERSHIP_CONTROLS_RULE)));
 static PARTS: Shape = Shape::of(Kind::List(&member("member", &PART)));
+static QUEUE_CONFIGURATION_LIST: Shape = Shape::of(Kind::List(&member("member", &QUEUE_CONFIGURATION)));
 static REGION: Shape = Shape::of(Kind::String).min(0.0).max(20.0);
 static RESPONSE_EXPIRES: Shape = Shape::of(Kind::Timestamp(Some(TimeFormat::HttpDate)));
 static ROUTING_RULES: Shape = Shape::of(Kind::List(&member("member", &ROUTING_RULE).named("RoutingRule")));
 static SSEKMS_KEY_ID: Shape = Shape::of(Kind::String).sensitive();
 static SERVER_SIDE_ENCRYPTION_RULES: Shape = Shape::of(Kind::List(&member("member", &SERVER_SIDE_ENCRYPTION_RULE)));
 static TAG_SET: Shape = Shape::of(Kind::List(&member("member", &TAG).named("Tag")));
+static TOPIC_CONFIGURATION_LIST: Shape = Shape::of(Kind::List(&member("member", &TOPIC_CONFIGURATION)));
 static TRANSITION_LIST: Shape = Shape::of(Kind::List(&member("member", &TRANSITION)));

@@ -1,18 +1,14 @@
 //! Authorizes calls under a bucket's policy.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use auth::{AuthRequest, Caller};
 use base::{Error, Result};
 use policy::Key;
 
-use crate::{Bucket, S3};
+use crate::{Bucket, S3, definitions::arn};
 
 const NEEDS_TLS: &str = "The bucket's policy demands TLS. Start the server with --tls-cert, or call it over loopback.";
-
-pub(crate) fn arn(bucket: &str, key: Option<&str>) -> String {
-    key.map_or(format!("arn:aws:s3:::{bucket}"), |key| format!("arn:aws:s3:::{bucket}/{key}"))
-}
 
 impl S3 {
     /// Authorizes an action on a bucket, or on its object with this key, and returns the bucket.
@@ -48,9 +44,10 @@ impl Bucket {
 }
 
 /// The buckets of the deploy tools demand TLS, and those tools must work with a server on the same machine.
-fn request<'a>(caller: &Caller, action: &'a str, arn: &'a String, bucket: Option<&'a Bucket>) -> AuthRequest<'a> {
+fn request<'a>(caller: &Caller, action: &'a str, arn: &'a dyn Display, bucket: Option<&'a Bucket>) -> AuthRequest<'a> {
     let request = AuthRequest::new(action, arn).under(bucket.and_then(|bucket| bucket.policy.as_ref()));
-    AuthRequest { counts_as_secure: caller.is_on_loopback() || caller.is_on_dev_server(), ..request }
+    let is_on_loopback = caller.address().is_some_and(|address| address.is_loopback());
+    AuthRequest { counts_as_secure: is_on_loopback || caller.is_on_dev_server(), ..request }
 }
 
 #[cfg(test)]
@@ -63,7 +60,7 @@ mod tests {
     /// The black-box tests dial only from loopback.
     #[tokio::test]
     async fn a_plain_client_elsewhere_is_told_of_tls_unless_the_server_is_under_dev() {
-        let s3 = S3::with_bucket("b").await;
+        let s3 = S3::with_bucket().await;
         let statement = r#"{"Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": "arn:aws:s3:::b",
             "Condition": {"Bool": {"aws:SecureTransport": "false"}}}"#;
         let policy = bucket_policy::parse(format!(r#"{{"Statement": {statement}}}"#).as_bytes());

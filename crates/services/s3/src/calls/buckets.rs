@@ -5,10 +5,9 @@ use std::sync::Arc;
 use auth::Caller;
 use base::{Error, Result, Tags};
 
-use super::arn;
 use crate::{
     Bucket, ListOptions, Rule, S3,
-    definitions::{Settings, tags},
+    definitions::{Settings, arn, notifications::Notifications, tags},
 };
 
 const MAX_BUCKETS: usize = 10_000;
@@ -54,6 +53,7 @@ impl S3 {
                     rules: Vec::new(),
                     tags,
                     policy: None,
+                    notifications: Notifications::default(),
                     settings,
                 });
                 Ok(())
@@ -64,8 +64,13 @@ impl S3 {
 
     /// Deletes an empty bucket, and its unfinished uploads with it.
     pub async fn delete_bucket(&self, caller: &Caller, name: &str) -> Result<()> {
-        let _no_writes = self.bucket_deletion.write().await;
         let bucket = self.bucket(caller, "s3:DeleteBucket", name, None)?;
+        if !bucket.notifications.all.is_empty() {
+            // The objects that have expired since the last cleanup still owe their events.
+            self.expire_objects(&bucket).await?;
+        }
+        let _no_writes = self.bucket_deletion.write().await;
+        let bucket = self.buckets.get(name).ok_or_else(Bucket::not_found)?;
         if !self.page(&bucket, &ListOptions { limit: 1, ..ListOptions::default() }).await?.objects.is_empty() {
             return Err(Error::coded("BucketNotEmpty", "The bucket you tried to delete is not empty"));
         }

@@ -5,7 +5,9 @@ mod buckets;
 mod configuration;
 mod data;
 mod listing;
+mod notifications;
 mod objects;
+mod outbox;
 mod uploads;
 
 use base::Result;
@@ -15,10 +17,10 @@ use tokio::sync::MutexGuard;
 
 use crate::{Bucket, KEY_LOCKS, S3};
 
-pub(crate) use authorization::arn;
 pub use data::Reader;
 pub(crate) use data::{InUse, StagedData};
 pub use listing::{ListOptions, Page};
+pub(crate) use outbox::Outbox;
 
 impl S3 {
     pub(crate) fn blobs(&self) -> &dyn Blobs {

@@ -13,6 +13,7 @@ use crate::{
     definitions::{
         Checksum, MAX_KEY_BYTES, Metadata,
         bucket_policy::{ConditionHeaders, context_of},
+        event::{Change, EventKind, Requester},
         tags,
     },
 };
@@ -43,6 +44,7 @@ impl S3 {
         Metadata { headers, tags, .. }: Metadata,
         checksum: Option<Checksum>,
         precondition: Precondition,
+        change: Change<'_>,
     ) -> Result<Object> {
         let object = Object {
             key: data.key.clone(),
@@ -53,36 +55,36 @@ impl S3 {
             modified_at: self.node.clock.now(),
             blobs: vec![data.blob],
             upload: None,
+            sequencer: None,
             upload_conditions: ConditionHeaders::new(),
         };
         let _lock = self.lock(&object.key).await;
-        let replaced = self.replace(&data.bucket, &object.key, Some(&object), precondition).await;
+        let replaced = self.replace(&data.bucket, &object.key, Some(&object), precondition, change).await;
         if let Err(Error::Coded { .. }) = replaced {
             self.discard(data).await;
         }
         replaced.map(|()| object)
     }
 
-    /// Writes or deletes a key's manifest, which nothing else does. The caller holds the key's lock.
+    /// Replaces or deletes a key's object, and frees its data. The caller holds the key's lock.
     pub(crate) async fn replace(
         &self,
         bucket: &Bucket,
         key: &str,
         new: Option<&Object>,
         precondition: Precondition,
+        change: Change<'_>,
     ) -> Result<()> {
-        let name = bucket.manifest_name(key);
-        let old: Option<Object> = self.read_json(&name).await?;
-        precondition.check(old.as_ref().filter(|old| !bucket.has_expired(old, &self.node.clock)))?;
+        let old: Option<Object> = self.read_json(&bucket.manifest_name(key)).await?;
+        let current = old.as_ref().filter(|old| !bucket.has_expired(old, &self.node.clock));
+        precondition.check(current)?;
+        // An object that has expired was gone before anyone deleted it.
+        let change = if new.or(current).is_none() { Change::EXPIRY } else { change };
         // An upload that a crash left behind must not outlive its object, whose blobs it lists.
         if let Some(id) = old.as_ref().and_then(|old| old.upload) {
             self.remove_completed_upload(bucket, key, id).await?;
         }
-        match new {
-            Some(new) => self.write_json(bucket, &name, new).await?,
-            None if old.is_some() => self.blobs().delete(&name).await?,
-            None => {}
-        }
+        self.change_manifest(bucket, old.as_ref(), new, change).await?;
         self.free(bucket, key, &old.map(|old| old.blobs).unwrap_or_default()).await;
         Ok(())
     }
@@ -104,17 +106,21 @@ impl S3 {
     /// `None` deletes the tags.
     pub(crate) async fn set_object_tags(
         &self,
-        caller: &Caller,
+        by: Requester<'_>,
         bucket: &str,
         key: &str,
         new: Option<Tags>,
     ) -> Result<()> {
-        let action = if new.is_some() { "s3:PutObjectTagging" } else { "s3:DeleteObjectTagging" };
-        let bucket = self.bucket(caller, action, bucket, Some(key))?;
+        let (action, kind) = match new {
+            Some(_) => ("s3:PutObjectTagging", EventKind::PutTags),
+            None => ("s3:DeleteObjectTagging", EventKind::DeleteTags),
+        };
+        let bucket = self.bucket(by.caller, action, bucket, Some(key))?;
         new.iter().try_for_each(tags::check_for_object)?;
         let _lock = self.lock(key).await;
-        let object = Object { tags: new.unwrap_or_default(), ..self.object(&bucket, key).await? };
-        self.write_json(&bucket, &bucket.manifest_name(key), &object).await
+        let old = self.object(&bucket, key).await?;
+        let tagged = Object { tags: new.unwrap_or_default(), ..old.clone() };
+        self.change_manifest(&bucket, Some(&old), Some(&tagged), by.change(kind)).await
     }
 
     /// Returns all of an object, unless it has more than `max_bytes`.
@@ -135,15 +141,15 @@ impl S3 {
         bucket.expiry(object, &self.node.clock)
     }
 
-    pub async fn delete_object(
+    pub(crate) async fn delete_object(
         &self,
-        caller: &Caller,
+        by: Requester<'_>,
         bucket: &str,
         key: &str,
         precondition: Precondition,
     ) -> Result<()> {
-        let bucket = self.bucket(caller, "s3:DeleteObject", bucket, Some(key))?;
+        let bucket = self.bucket(by.caller, "s3:DeleteObject", bucket, Some(key))?;
         let _lock = self.lock(key).await;
-        self.replace(&bucket, key, None, precondition).await
+        self.replace(&bucket, key, None, precondition, by.change(EventKind::Delete)).await
     }
 }

@@ -9,7 +9,10 @@ use uuid::Uuid;
 use super::StagedData;
 use crate::{
     Bucket, ListOptions, Object, Precondition, S3,
-    definitions::{Metadata, Part, Upload},
+    definitions::{
+        Metadata, Part, Upload,
+        event::{EventKind, Requester},
+    },
 };
 
 #[derive(Default)]
@@ -150,14 +153,14 @@ impl S3 {
     /// `listed` has each part's number and entity tag. A repeated call gets the same answer while the object exists.
     pub(crate) async fn complete_upload(
         &self,
-        caller: &Caller,
+        by: Requester<'_>,
         bucket: &str,
         key: &str,
         id: &str,
         listed: &[(i64, String)],
         precondition: Precondition,
     ) -> Result<Object> {
-        let (bucket, _) = self.authorize_upload(caller, bucket, key, id).await?;
+        let (bucket, _) = self.authorize_upload(by.caller, bucket, key, id).await?;
         let _lock = self.lock(key).await;
         let current = self.read_json::<Object>(&bucket.manifest_name(key)).await?;
         if let Some(object) = current
@@ -171,7 +174,7 @@ impl S3 {
         let (_, upload) = self.find_upload(&bucket, key, id).await?;
         let object = upload.to_object(listed, self.node.clock.now())?;
         // The manifest is written first, so that a failure in between loses nothing, and a retry finishes the work.
-        self.replace(&bucket, key, Some(&object), precondition).await?;
+        self.replace(&bucket, key, Some(&object), precondition, by.change(EventKind::CompleteUpload)).await?;
         self.remove_completed_upload(&bucket, key, upload.id).await.map(|()| object)
     }
 

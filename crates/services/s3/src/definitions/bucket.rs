@@ -8,7 +8,7 @@ use policy::Policy;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Rule, Settings};
+use super::{Rule, Settings, notifications::Notifications};
 
 /// Every blob of this service is named `payloads/KIND/BUCKET-ID/...`.
 pub const BLOB_ROOT: &str = "payloads/";
@@ -32,6 +32,13 @@ pub struct Bucket {
     pub(crate) policy: Option<Policy>,
     #[serde(default)]
     pub(crate) settings: Settings,
+    #[serde(default)]
+    pub(crate) notifications: Notifications,
+}
+
+/// Returns the ARN of a bucket, or of its object with this key.
+pub fn arn(bucket: &str, key: Option<&str>) -> String {
+    key.map_or(format!("arn:aws:s3:::{bucket}"), |key| format!("arn:aws:s3:::{bucket}/{key}"))
 }
 
 impl Bucket {
@@ -50,6 +57,10 @@ impl Bucket {
             return Ok(());
         };
         Err(Error::coded("InvalidBucketName", why))
+    }
+
+    pub(crate) fn arn(&self) -> String {
+        arn(&self.name, None)
     }
 
     pub(crate) fn not_found() -> Error {

@@ -2,13 +2,15 @@
 
 mod bucket;
 pub mod bucket_policy;
+pub mod event;
 mod lifecycle;
+pub mod notifications;
 mod object;
 mod settings;
 pub mod tags;
 mod upload;
 
-pub use bucket::{BLOB_ROOT, Bucket, DATA};
+pub use bucket::{BLOB_ROOT, Bucket, DATA, arn};
 pub use lifecycle::Rule;
 pub use object::{Checksum, DataBlob, MAX_KEY_BYTES, MAX_OBJECT_BYTES, Metadata, Object, Precondition, StoredHeaders};
 pub use settings::{Setting, Settings};

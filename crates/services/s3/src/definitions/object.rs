@@ -44,6 +44,9 @@ pub struct Object {
     /// A repeated completion is authorized with these, as its upload was.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) upload_conditions: ConditionHeaders,
+    /// This is that of the event which told of the manifest's write, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sequencer: Option<u64>,
 }
 
 /// A blob with the data of a whole object, or of one part.

@@ -81,6 +81,7 @@ impl Upload {
             modified_at: now,
             blobs: parts.iter().map(|part| part.blob).collect(),
             upload: Some(self.id),
+            sequencer: None,
             upload_conditions: self.conditions.clone(),
         };
         Object::check_size(object.size())?;

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use service::resource::{self, Built, Deploy, PhysicalId, Resource, StackBuilder, return_values};
 use template::{Properties, ReturnValues};
 
-use super::{bucket_id, lifecycle, settings, without_code};
+use super::{bucket_id, lifecycle, notifications, settings, without_code};
 use crate::{
     ListOptions, Precondition, Rule, S3,
-    definitions::{Settings, tags},
+    definitions::{Settings, arn, event::Requester, tags},
 };
 
 /// CDK gives this tag to a bucket that its own handler empties before the bucket is removed.
@@ -43,17 +43,20 @@ pub fn build(stack: &StackBuilder, properties: &Properties) -> Built {
     let settings = settings::read(stack, properties)?;
     // A bucket has dozens of properties, and none of the others means anything here.
     let names = properties.resource.properties.keys().map(String::as_str);
-    let others = names.filter(|name| !["BucketName", LIFECYCLE, "Tags"].contains(name) && !settings::is_read(name));
+    let others = names.filter(|name| {
+        !["BucketName", LIFECYCLE, notifications::PROPERTY, "Tags"].contains(name) && !settings::is_read(name)
+    });
     properties.ignore(&Vec::from_iter(others).join(" "));
     let return_values = return_values_of(&name, stack.region());
-    stack
-        .add(properties, Bucket { name, rules, tags: resource::tags(properties)?, settings })
-        .map(|()| Ok(return_values))
+    let notifications = notifications::read(stack, properties, &name)?;
+    stack.add(properties, Bucket { name, rules, tags: resource::tags(properties)?, settings })?;
+    notifications.map_or(Ok(()), |notifications| stack.add(properties, notifications))?;
+    Ok(Ok(return_values))
 }
 
 /// The domain names have AWS's forms under `localhost`, so that nothing which uses one dials AWS.
 fn return_values_of(name: &str, region: &str) -> ReturnValues {
-    let (arn, domain) = (crate::calls::arn(name, None), format!("{name}.s3.localhost"));
+    let (arn, domain) = (arn(name, None), format!("{name}.s3.localhost"));
     let attributes = [
         ("Arn", &*arn),
         ("DomainName", &domain),
@@ -121,7 +124,7 @@ impl Resource for Bucket {
             for key in keys {
                 deploy
                     .get::<S3>()
-                    .delete_object(deploy.caller, &self.name, key, Precondition::None)
+                    .delete_object(Requester::of(deploy.caller), &self.name, key, Precondition::None)
                     .await
                     .map_err(without_code)?;
             }

@@ -1,8 +1,9 @@
-//! Buckets and their policies in templates.
+//! Buckets, their policies and their notifications in templates.
 
 mod bucket;
 mod bucket_policy;
 mod lifecycle;
+mod notifications;
 mod settings;
 
 use base::{Error, Result};
@@ -10,13 +11,14 @@ use service::resource::{Kind, Phase, PhysicalId, PlannedState, Resources};
 
 use crate::S3;
 
-pub use {bucket::Bucket, bucket_policy::BucketPolicy};
+pub use {bucket::Bucket, bucket_policy::BucketPolicy, notifications::BucketNotifications};
 
 pub const RESOURCES: Resources = Resources {
     types: &[("AWS::S3::Bucket", bucket::build), ("AWS::S3::BucketPolicy", bucket_policy::build)],
     kinds: &[
         Kind::of::<Bucket>("Bucket", Phase::Storage),
         Kind::of::<BucketPolicy>("BucketPolicy", Phase::ResourcePolicies),
+        Kind::of::<BucketNotifications>("BucketNotifications", Phase::Consumers),
     ],
 };
 
@@ -36,6 +38,7 @@ fn check_bucket_in_plan(plan: &PlannedState<'_>, name: &str) -> Result<()> {
 fn without_code(error: Error) -> Error {
     match error {
         Error::Coded { message, .. } => Error::Invalid(message),
+        Error::Hinted { error, hint } => without_code(*error).with_hint(hint),
         other => other,
     }
 }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::{
     Bucket, Object, Precondition, S3,
-    definitions::{BLOB_ROOT, DATA},
+    definitions::{BLOB_ROOT, DATA, event::Change},
 };
 
 const INTERVAL: Duration = Duration::from_secs(60 * 60);
@@ -54,6 +54,8 @@ impl S3 {
                 }
             }
         }
+        // An event is settled by its manifest, which goes below if its bucket is gone.
+        self.settle_all().await?;
         let mut names = BlobNames::under(BLOB_ROOT.into());
         let mut buckets = HashMap::<Uuid, Option<Arc<Bucket>>>::new();
         while let Some(name) = names.next(self).await? {
@@ -81,7 +83,7 @@ impl S3 {
             let Some(bucket) = self.buckets.get(&bucket.name).filter(|current| current.id == bucket.id) else { break };
             let object = self.read_json::<Object>(&name).await?;
             if object.is_some_and(|object| bucket.has_expired(&object, &self.node.clock)) {
-                self.replace(&bucket, key, None, Precondition::None).await?;
+                self.replace(&bucket, key, None, Precondition::None, Change::EXPIRY).await?;
             }
         }
         Ok(())
@@ -108,29 +110,19 @@ impl S3 {
 #[cfg(test)]
 mod tests {
     use base::Timestamp;
-    use bytes::Bytes;
-    use futures_util::{TryStreamExt, stream};
+    use futures_util::TryStreamExt;
 
     use super::*;
     use crate::{
         Rule,
-        calls::StagedData,
         definitions::Metadata,
         testing::{DAY_MS, NOON},
     };
 
     impl S3 {
-        async fn data(&self, key: &str, text: &'static str) -> StagedData {
-            self.stage(self.buckets.get("b").unwrap(), key, stream::iter([Ok(Bytes::from(text))])).await.unwrap()
-        }
-
-        async fn put(&self, key: &str, text: &'static str) {
-            self.put_object(self.data(key, text).await, Metadata::default(), None, Precondition::None).await.unwrap();
-        }
-
         async fn start_with_part(&self, key: &str) {
             let id = self.start_upload(&self.caller(), "b", key, Metadata::default()).await.unwrap();
-            self.put_part(self.data(key, "part").await, &id.to_string(), 1).await.unwrap();
+            self.put_part(self.data(key, "part").await.unwrap(), &id.to_string(), 1).await.unwrap();
         }
 
         async fn data_blobs_after_cleanup(&self) -> usize {
@@ -141,18 +133,18 @@ mod tests {
 
     #[tokio::test]
     async fn data_stays_while_something_lists_reads_or_writes_it() {
-        let s3 = S3::with_bucket("b").await;
-        s3.put("k", "old").await;
+        let s3 = S3::with_bucket().await;
+        s3.put("k", "old").await.unwrap();
         let (.., reader) = s3.open_object(&s3.caller(), "b", "k").await.unwrap();
-        s3.put("k", "new").await;
+        s3.put("k", "new").await.unwrap();
         s3.start_with_part("k").await;
-        let staged = s3.data("k", "cut short").await;
+        let staged = s3.data("k", "cut short").await.unwrap();
         assert_eq!(s3.data_blobs_after_cleanup().await, 4);
         assert_eq!(reader.stream(0..3).try_collect::<Vec<_>>().await.unwrap(), ["old"]);
         drop(staged);
         assert_eq!(s3.data_blobs_after_cleanup().await, 2);
 
-        s3.delete_object(&s3.caller(), "b", "k", Precondition::None).await.unwrap();
+        s3.delete("k").await.unwrap();
         s3.delete_bucket(&s3.caller(), "b").await.unwrap();
         s3.clean_up().await.unwrap();
         assert_eq!(s3.blobs().list("payloads/").await.unwrap(), []);
@@ -160,12 +152,12 @@ mod tests {
 
     #[tokio::test]
     async fn a_rule_expires_objects_and_uploads_at_the_midnight_after_their_days() {
-        let s3 = S3::with_bucket("b").await;
+        let s3 = S3::with_bucket().await;
         let rule =
             Rule { is_enabled: true, prefix: "tmp/".into(), days: Some(1), upload_days: Some(2), ..Rule::default() };
         s3.set_lifecycle(&s3.caller(), "b", vec![rule]).await.unwrap();
-        s3.put("tmp/a", "goes").await;
-        s3.put("kept", "stays").await;
+        s3.put("tmp/a", "goes").await.unwrap();
+        s3.put("kept", "stays").await.unwrap();
         s3.start_with_part("tmp/b").await;
         for (hours, blobs) in [(35, 3), (36, 2), (59, 2), (60, 1)] {
             s3.node.clock.observe(Timestamp(NOON + hours * DAY_MS / 24));

@@ -1,3 +1,4 @@
 //! The background tasks.
 
 mod cleanup;
+mod leftovers;

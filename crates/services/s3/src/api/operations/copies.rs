@@ -20,7 +20,7 @@ use crate::{
         request_body::slow_down,
     },
     calls::StagedData,
-    definitions::Part,
+    definitions::{Part, event::EventKind},
 };
 
 /// With one of these headers, AWS takes a copy of an object onto itself for a change.
@@ -101,7 +101,8 @@ pub async fn copy_object(s3: &S3, call: &Call<'_>, input: CopyObjectRequest) -> 
 
     let data = stage_copy(s3, call, (bucket, &input.key), (reader, 0..size), hasher.as_mut()).await?;
     let checksum = checksum_name.zip(hasher.map(Hasher::finish)).or(source.checksum);
-    let object = s3.put_object(data, metadata, checksum, precondition).await?;
+    let object =
+        s3.put_object(data, metadata, checksum, precondition, call.requester().change(EventKind::Copy)).await?;
     let checksum = |algorithm| {
         object.checksum.clone().filter(|(name, _)| *name == checksum::header_for(algorithm)).map(|(_, value)| value)
     };

@@ -5,9 +5,13 @@ mod buckets;
 mod copies;
 mod lifecycle;
 mod listing;
+mod notifications;
 mod objects;
 mod settings;
 mod tagging;
 mod uploads;
 
-pub use {access::*, buckets::*, copies::*, lifecycle::*, listing::*, objects::*, settings::*, tagging::*, uploads::*};
+pub use {
+    access::*, buckets::*, copies::*, lifecycle::*, listing::*, notifications::*, objects::*, settings::*, tagging::*,
+    uploads::*,
+};

@@ -21,7 +21,7 @@ use crate::{
         range::ByteRange,
     },
     calls::StagedData,
-    definitions::Checksum,
+    definitions::{Checksum, event::EventKind},
 };
 
 const MAX_DELETES: usize = 1000;
@@ -65,7 +65,7 @@ pub async fn put_object(s3: &S3, call: &Call<'_>, input: PutObjectRequest) -> Re
     let precondition = precondition(input.if_match.as_deref(), input.if_none_match.as_deref())?;
     let bucket = s3.writable(&call.caller, &input.bucket, &input.key, &metadata)?;
     let (data, checksum) = stage_body(s3, call, bucket, &input.key).await?;
-    let object = s3.put_object(data, metadata, checksum, precondition).await?;
+    let object = s3.put_object(data, metadata, checksum, precondition, call.requester().change(EventKind::Put)).await?;
     Ok(PutObjectOutput { e_tag: quoted(&object.etag) })
 }
 
@@ -143,7 +143,7 @@ pub async fn head_object(s3: &S3, call: &Call<'_>, input: HeadObjectRequest) -> 
 
 pub async fn delete_object(s3: &S3, call: &Call<'_>, input: DeleteObjectRequest) -> Result<()> {
     refuse_version(input.version_id.as_deref())?;
-    s3.delete_object(&call.caller, &input.bucket, &input.key, precondition(input.if_match.as_deref(), None)?).await
+    s3.delete_object(call.requester(), &input.bucket, &input.key, precondition(input.if_match.as_deref(), None)?).await
 }
 
 pub async fn delete_objects(s3: &S3, call: &Call<'_>, input: DeleteObjectsRequest) -> Result<DeleteObjectsOutput> {
@@ -155,7 +155,7 @@ pub async fn delete_objects(s3: &S3, call: &Call<'_>, input: DeleteObjectsReques
     for ObjectIdentifier { key, version_id, e_tag } in input.delete.objects {
         let precondition = e_tag.map_or(Precondition::None, |etag| Precondition::Present(Some(unquoted(&etag).into())));
         let outcome = match refuse_version(version_id.as_deref()) {
-            Ok(()) => s3.delete_object(&call.caller, &input.bucket, &key, precondition).await,
+            Ok(()) => s3.delete_object(call.requester(), &input.bucket, &key, precondition).await,
             refused => refused,
         };
         match outcome {

@@ -40,7 +40,7 @@ pub async fn delete_bucket_tagging(s3: &S3, call: &Call<'_>, input: DeleteBucket
 
 pub async fn put_object_tagging(s3: &S3, call: &Call<'_>, input: PutObjectTaggingRequest) -> Result<()> {
     refuse_version(input.version_id.as_deref())?;
-    s3.set_object_tags(&call.caller, &input.bucket, &input.key, Some(tags_from_wire(input.tagging.tag_set)?)).await
+    s3.set_object_tags(call.requester(), &input.bucket, &input.key, Some(tags_from_wire(input.tagging.tag_set)?)).await
 }
 
 pub async fn get_object_tagging(
@@ -55,5 +55,5 @@ pub async fn get_object_tagging(
 
 pub async fn delete_object_tagging(s3: &S3, call: &Call<'_>, input: DeleteObjectTaggingRequest) -> Result<()> {
     refuse_version(input.version_id.as_deref())?;
-    s3.set_object_tags(&call.caller, &input.bucket, &input.key, None).await
+    s3.set_object_tags(call.requester(), &input.bucket, &input.key, None).await
 }

@@ -52,7 +52,7 @@ pub async fn complete_multipart_upload(
         listed.push((part_number.unwrap_or(0), unquoted(&e_tag.unwrap_or_default()).to_owned()));
     }
     let precondition = precondition(if_match.as_deref(), if_none_match.as_deref())?;
-    let object = s3.complete_upload(&call.caller, &bucket, &key, &upload_id, &listed, precondition).await?;
+    let object = s3.complete_upload(call.requester(), &bucket, &key, &upload_id, &listed, precondition).await?;
     Ok(CompleteMultipartUploadOutput {
         location: Some(format!("/{bucket}/{key}")),
         bucket: Some(bucket),

@@ -1,0 +1,89 @@
+//! Setting a bucket's notifications, and handing its events to the delivery engine.
+
+use auth::ServicePrincipal;
+use base::Result;
+use delivery::{Address, Destination, Prepared, Producer, Route, SUBJECT_ATTRIBUTE, Sender};
+use queue::{Draft, EventSource, RawAttributes};
+
+use crate::{
+    Bucket, S3,
+    definitions::{
+        event::{Requester, S3_PRINCIPAL, test_message},
+        notifications::{Notifications, invalid},
+    },
+};
+
+const SUBJECT: &str = "Amazon S3 Notification";
+
+fn sender(bucket_arn: String) -> Sender {
+    Sender::Service(ServicePrincipal::new(S3_PRINCIPAL, bucket_arn))
+}
+
+impl S3 {
+    /// `new` has the error of a configuration that could not be read, which only a caller with the permission is told.
+    pub(crate) async fn set_notifications(
+        &self,
+        by: Requester<'_>,
+        name: &str,
+        new: Result<Notifications>,
+        skips_validation: bool,
+    ) -> Result<()> {
+        let bucket = self.bucket(by.caller, "s3:PutBucketNotification", name, None)?;
+        let new = new?;
+        new.check(&bucket.region)?;
+        if !skips_validation {
+            self.validate_destinations(by, &bucket, &new).await?;
+        }
+        let set = |bucket: &mut Bucket| {
+            bucket.notifications = new;
+            Ok(())
+        };
+        self.update(&bucket, set).await
+    }
+
+    /// Checks that S3 may deliver to each destination, and sends each queue and topic a test event.
+    async fn validate_destinations(&self, by: Requester<'_>, bucket: &Bucket, new: &Notifications) -> Result<()> {
+        let s3 = sender(bucket.arn()).caller(&self.access);
+        let mut to_test = Vec::new();
+        for to in new.all.iter().map(|notification| &notification.to) {
+            let arn = to.arn(&self.node.account);
+            let refusal = |hint| invalid("Unable to validate the following destination configurations").with_hint(hint);
+            if !self.engine.exists(to) {
+                return Err(refusal(format!("{arn} does not exist.")));
+            } else if !self.engine.may_deliver(&s3, &Address::Local(to.clone())) {
+                return Err(refusal(format!("The policy of {arn} must allow {S3_PRINCIPAL} for {}.", bucket.arn())));
+            } else if !matches!(to, Destination::Function(_)) && !to_test.contains(to) {
+                to_test.push(to.clone());
+            }
+        }
+        for to in to_test {
+            self.notify(bucket.arn(), to, test_message(bucket, by.request_id, self.node.clock.now()), None).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the message is durable at its destination, or else in `yukue.undelivered`.
+    pub(super) async fn notify(
+        &self,
+        bucket_arn: String,
+        to: Destination,
+        message: String,
+        trace_header: Option<String>,
+    ) -> Result<()> {
+        let mut draft = Draft::json(message);
+        if let Destination::Topic(_) = to {
+            draft.attributes = RawAttributes::of_texts([(SUBJECT_ATTRIBUTE, "String", SUBJECT)]);
+        }
+        let id = self.engine.new_event_id(EventSource::Bucket, &bucket_arn);
+        let item = Prepared { id, trace_header, drafts: vec![draft], follows_a_failure: false };
+        let route = Route::new(bucket_arn.clone(), sender(bucket_arn), Address::Local(to));
+        Ok(self.engine.deliver_one(&route, &item).await.map(drop)?)
+    }
+}
+
+impl Producer for S3 {
+    fn find(&self, is_it: &dyn Fn(&str) -> bool) -> Option<(String, Vec<Address>)> {
+        let bucket = self.buckets.list("").into_iter().find(|bucket| is_it(&bucket.arn()))?;
+        Some((bucket.arn(), bucket.notifications.all.iter().map(|it| Address::Local(it.to.clone())).collect()))
+    }
+}
