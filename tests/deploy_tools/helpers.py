@@ -25,7 +25,7 @@ class Project:
         done = subprocess.run(
             [*beside(self.server), *command],
             cwd=self.folder,
-            env={"COLUMNS": "400", "NO_COLOR": "1", **environment},
+            env={"COLUMNS": "400", "NO_COLOR": "1", "NODE_NO_WARNINGS": "1", **environment},
             input="y\n",
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -17,7 +17,7 @@ def test_serverless_deploys_updates_rolls_back_and_removes(project):
     shop.run("osls", "deploy")
     assert shop.process("shop-dev", "tea") == "first tea"
     assert "No changes to deploy" in shop.run("osls", "deploy")
-    assert "invoked" in shop.run("osls", "invoke", "--function", "worker")
+    assert "invoked" in shop.run("osls", "invoke", "--function", "worker", "--data", "{}")
 
     shop.edit("worker/app.py", "first", "second")
     shop.run("osls", "deploy")

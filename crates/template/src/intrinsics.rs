@@ -86,13 +86,12 @@ impl Resolver<'_> {
                 self.import(word, &output_key(&self.text(&output["StackName"])?, &self.text(&output["OutputName"])?))?
             }
             ("Base64", [text]) => STANDARD.encode(self.resolved_text(text)?).into(),
-            ("Cidr", [block, count, bits]) => crate::cidr::subnets(
-                &self.resolved_text(block)?,
-                &self.resolved_text(count)?,
-                &self.resolved_text(bits)?,
-            )
-            .or_else(|why| fail(word, why))?
-            .into(),
+            ("Cidr", [block, count, bits]) => match self.tracking_placeholders(|| self.resolved_text(block))? {
+                (placeholder, true) => json!([placeholder]),
+                (block, _) => crate::cidr::subnets(&block, &self.resolved_text(count)?, &self.resolved_text(bits)?)
+                    .or_else(|why| fail(word, why))?
+                    .into(),
+            },
             ("GetAZs", _) => {
                 ["a", "b", "c"].iter().map(|zone| format!("{}{zone}", self.stack_context.region)).collect()
             }

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     Diagnostic, Members, Resolver, Resource, ResourceSummary, Result, ReturnValues, StackContext, as_list, coerce,
     dynamic_references::{self, Secrets},
+    sam,
 };
 
 /// A change of one of these is a change of the resource.
@@ -55,7 +56,7 @@ impl<'a> Properties<'a> {
         let attributes = attributes.iter().filter(|(name, _)| SIGNIFICANT_ATTRIBUTES.contains(&name.as_str()));
         ResourceSummary {
             logical_id: id.clone(),
-            kind: kind.clone(),
+            kind: if return_values.is_left_out { kind } else { sam::transformed_type(kind) }.into(),
             reference: return_values.reference.clone(),
             properties: written.chain(self.digests.take()).collect(),
             attributes: attributes.map(of_written).collect(),

@@ -25,7 +25,8 @@ pub fn expand(template: &Template, mut function: Resource) -> Result<Vec<Resourc
     if !alias.is_null() {
         // SAM ends a version's id with a hash, so no template names it. The dot keeps ours from clashing with another id.
         let version =
-            function.child(".Version", "AWS::Lambda::Version", json!({ "FunctionName": function.reference() }));
+            json!({ "FunctionName": function.reference(), "Description": function.take("VersionDescription") });
+        let version = function.child(".Version", "AWS::Lambda::Version", version);
         let number = json!({ "Fn::GetAtt": [version.id, "Version"] });
         let suffix = format!("Alias{}", alias.as_str().unwrap_or_default().replace('-', "D").replace('_', "U"));
         let alias = json!({ "Name": alias, "FunctionName": function.reference(), "FunctionVersion": number });

@@ -62,6 +62,15 @@ pub fn expand(template: &Template, written: Vec<Resource>) -> Result<Vec<Resourc
     }
 }
 
+/// Returns the type by which CloudFormation's API knows a resource whose builder takes SAM's type as it is.
+pub fn transformed_type(kind: &str) -> &str {
+    match kind {
+        "AWS::Serverless::Application" => "AWS::CloudFormation::Stack",
+        "AWS::Serverless::LayerVersion" => "AWS::Lambda::LayerVersion",
+        other => other,
+    }
+}
+
 /// Finds a resource by a name that SAM gives it, where that is not its id here.
 pub fn find_by_sam_name<'a>(resources: &'a [Resource], name: &str) -> Option<&'a Resource> {
     resources.iter().find(|resource| {

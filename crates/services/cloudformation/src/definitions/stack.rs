@@ -46,6 +46,8 @@ pub struct StackInfo {
     pub updated_at: Option<Timestamp>,
     pub deleted_at: Option<Timestamp>,
     #[serde(default)]
+    pub last_event_at: Timestamp,
+    #[serde(default)]
     pub is_protected: bool,
     #[serde(default)]
     pub settings: Settings,
@@ -135,6 +137,11 @@ impl StackInfo {
         stack_arn(account, &self.name, self.id)
     }
 
+    /// Tools sort events by their times alone, so each must be at least a millisecond after the one before.
+    pub fn next_event_at(&self, now: Timestamp) -> Timestamp {
+        now.max(self.last_event_at.shifted(1))
+    }
+
     pub fn set_status(&mut self, status: Status, reason: Option<String>) {
         (self.status, self.reason) = (Some(status), reason);
     }
@@ -218,6 +225,7 @@ impl Stack {
             created_at: now,
             updated_at: None,
             deleted_at: None,
+            last_event_at: Timestamp(0),
             is_protected: false,
             settings: Settings::default(),
             source: None,

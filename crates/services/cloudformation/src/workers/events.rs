@@ -33,7 +33,7 @@ impl Progress {
 pub fn stack_event(services: &Services, stack: &Stack) -> Event {
     Event {
         id: cluster::new_id(),
-        at: services.node.clock.now(),
+        at: stack.next_event_at(services.node.clock.now()),
         logical_id: String::new(),
         kind: STACK_TYPE.into(),
         physical_id: stack.arn(&services.node.account),
@@ -79,13 +79,24 @@ impl EventLog {
             .extend(stack.resources().map(|(logical_id, it)| (logical_id, (it.kind.clone(), it.reference.clone()))));
     }
 
+    /// Returns an event with a time that is after that of the last one.
+    pub fn in_order(&self, event: Event) -> Event {
+        let after_last = self.progress.events.lock().last().map(|last| last.at.shifted(1));
+        Event { at: event.at.max(after_last.unwrap_or_default()), ..event }
+    }
+
+    fn push(&self, event: Event) {
+        let event = self.in_order(event);
+        self.progress.events.lock().push(event);
+    }
+
     pub fn of_stack(&self, stack: &Stack) {
-        self.progress.events.lock().push(stack_event(&self.services, stack));
+        self.push(stack_event(&self.services, stack));
     }
 
     /// Tells of something that is about no resource, such as an output that is left out.
     pub fn note(&self, stack: &Stack, text: String) {
-        self.progress.events.lock().push(Event { reason: Some(text), ..stack_event(&self.services, stack) });
+        self.push(Event { reason: Some(text), ..stack_event(&self.services, stack) });
     }
 
     pub fn of_resource(&self, stack: &Stack, logical_id: &str, status: String, reason: Option<String>) {
@@ -98,7 +109,7 @@ impl EventLog {
             reason,
             ..stack_event(&self.services, stack)
         };
-        self.progress.events.lock().push(event);
+        self.push(event);
     }
 
     pub fn knows(&self, logical_id: &str) -> bool {

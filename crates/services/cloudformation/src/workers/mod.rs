@@ -237,7 +237,8 @@ impl Run {
             stack.listings.iter_mut().for_each(|listing| listing.outputs.clear());
         }
         // The last event shows only once the record says the same.
-        let last = stack_event(&service.services, &stack);
+        let last = self.log.in_order(stack_event(&service.services, &stack));
+        stack.last_event_at = last.at;
         service.save_events(&stack, number, &[self.log.progress.events(), vec![last.clone()]].concat()).await?;
         if status == Status::DeleteComplete {
             stack.deleted_at = Some(last.at);

@@ -56,7 +56,14 @@ pub fn live(services: &Services, name: &FunctionName) -> Option<Target> {
 pub fn function(stack: &StackBuilder, it: &Properties) -> Built {
     let name = FunctionName::parse(&stack.name(it, "FunctionName", 64)?, None, stack.region(), stack.account());
     let name = name.map_err(|error| it.diagnostic_on("FunctionName", error))?.with(None);
-    let return_values = return_values(&name.name, [("Arn", &name.arn(stack.account()))]);
+    let return_values = return_values(
+        &name.name,
+        [
+            ("Arn", &name.arn(stack.account())),
+            ("SnapStartResponse.ApplyOn", "None"),
+            ("SnapStartResponse.OptimizationStatus", "Off"),
+        ],
+    );
     if it.get::<String>("PackageType")?.is_some_and(|kind| kind == "Image") {
         return left_out(Some(return_values), "yukue runs no container images");
     }
@@ -67,6 +74,9 @@ pub fn function(stack: &StackBuilder, it: &Properties) -> Built {
         return left_out(Some(return_values), why);
     }
     let mut settings = it.pick("Architectures DeadLetterConfig Description Environment EphemeralStorage Handler LoggingConfig MemorySize Role Runtime Timeout TracingConfig")?;
+    if stack.is_left_out(&as_text(&settings["Role"])) && !stack.has_previous(it) {
+        return left_out(Some(return_values), "its role is");
+    }
     if let Some(queue) = it.get_if_generated::<Value>("DeadLetterQueue")? {
         settings["DeadLetterConfig"] = json!({ "TargetArn": queue["TargetArn"] });
     }

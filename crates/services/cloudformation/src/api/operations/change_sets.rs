@@ -105,7 +105,7 @@ pub async fn create_change_set(
         stack_arn: stack.arn(account),
         name: input.change_set_name,
         id: cluster::new_id(),
-        created_at: service.services.node.clock.now(),
+        created_at: stack.next_event_at(service.services.node.clock.now()),
         description: input.description,
         client_token: input.client_token,
         source: service.save_file(&stack.name, plan.as_ref().map_or(&source, |plan| &plan.design.source)).await?,
@@ -122,7 +122,9 @@ pub async fn create_change_set(
     };
     if !stack.exists() {
         stack.set_status(Status::ReviewInProgress, Some("User Initiated".into()));
-        service.save_events(&stack, 0, &[stack_event(&service.services, &stack)]).await?;
+        let event = stack_event(&service.services, &stack);
+        stack.last_event_at = event.at;
+        service.save_events(&stack, 0, &[event]).await?;
         service.save(&stack).await?;
     }
     service.change_sets.replace(&change_set.key(), Some(change_set.clone())).await?;

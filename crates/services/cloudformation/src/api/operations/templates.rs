@@ -132,8 +132,16 @@ pub async fn get_template(service: &Service, call: &Call<'_>, input: GetTemplate
         }
         (None, None) => return Err(Error::invalid("StackName is required if ChangeSetName is not specified.")),
     };
+    let is_for_sam = call.header("user-agent").is_some_and(|agent| agent.contains("aws-sam-cli"));
+    let text = |source: Source| if is_for_sam { with_s3_urls(source, &call.base_url()) } else { source.text };
     Ok(GetTemplateOutput {
-        template_body: Some(source.map_or_else(|| NO_TEMPLATE.into(), |source| source.text)),
+        template_body: Some(source.map_or_else(|| NO_TEMPLATE.into(), text)),
         stages_available: Some(vec![TemplateStage::Original]),
     })
+}
+
+/// SAM names a nested template by a URL on this server, and then can't read that URL when it deletes the stack.
+fn with_s3_urls(Source { text, nested, .. }: Source, base_url: &str) -> String {
+    let objects = nested.keys().filter_map(|url| Some((url, url.strip_prefix(base_url)?)));
+    objects.fold(text, |text, (url, object)| text.replace(url, &format!("s3:/{object}")))
 }
