@@ -229,7 +229,7 @@ Resources:
           Properties: {Stream: !GetAtt Orders.StreamArn, StartingPosition: LATEST}
         Upload:
           Type: S3
-          Properties: {Bucket: !Ref Receipts, Events: "s3:ObjectCreated:*"}
+          Properties: {Bucket: !Ref Receipts, Events: "s3:ObjectCreated:*", Filter: {S3Key: {Rules: [{Name: suffix, Value: .csv}]}}}
         Bus:
           Type: EventBridgeRule
           Properties:
