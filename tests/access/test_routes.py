@@ -413,7 +413,9 @@ def test_every_aws_operation_is_denied_or_not_implemented(scene):
 
 def test_every_service_of_the_server_is_among_those_tried():
     text = "".join(path.read_text() for path in REPOSITORY.glob("crates/services/*/src/**/*.rs"))
-    assert set(re.findall(r'Api::(?:new|of_model)\(\s*"(.*?)"', text)) == {*SERVICES, "yukue"}
+    # A custom resource's answer has a token for its proof, which the tests of those resources try.
+    own = ["yukue", "custom-resources"]
+    assert set(re.findall(r'Api::(?:new|of_model)\(\s*"(.*?)"', text)) == {*SERVICES, *own}
 
 
 def test_every_operation_of_our_own_api_is_denied(scene):

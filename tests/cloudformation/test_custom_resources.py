@@ -46,7 +46,8 @@ BY_HTTPS = """
     def handler(event, context):
         url = urllib.parse.urlsplit(event["ResponseURL"])
         connection = http.client.HTTPSConnection(url.netloc)
-        connection.request("PUT", url.path, json.dumps({"Status": "SUCCESS", "PhysicalResourceId": "x", "Data": {"A": "b"}}))
+        answer = {"Status": "SUCCESS", "PhysicalResourceId": "x", "Data": {"A": "b"}}
+        connection.request("PUT", url.path, json.dumps(answer))
         connection.getresponse().read()
 """
 

@@ -89,6 +89,10 @@ def fill_services(server, folder):
     (folder / "template.yaml").write_text(TEMPLATE)
     command(server, "deploy", folder / "template.yaml", "--stack", "stack")
     lambdas.create_event_source_mapping(**function, EventSourceArn=queue_arn("stacked"))
+    stacks, topic = server.client("cloudformation"), "Resources: {T: {Type: AWS::SNS::Topic}}"
+    for name in ["deleted", "reviewed"]:
+        stacks.create_change_set(StackName=name, ChangeSetName="first", ChangeSetType="CREATE", TemplateBody=topic)
+    command(server, "destroy", "deleted")
 
     failing = Queue.create(server.client("sqs"), "failing", VisibilityTimeout=43200)
     lambdas.create_function(
@@ -124,7 +128,12 @@ def fill_services(server, folder):
     s3.upload_part(**upload, UploadId=s3.create_multipart_upload(**upload)["UploadId"], PartNumber=1, Body=b"part")
     # The first filing of the metrics is due a minute after a start.
     eventually(lambda: b"metrics/archive/" in (server.data_dir / "blobs.redb").read_bytes(), 100)
-    return {"thrown": thrown, "has_secrets": True, "key": [key["AccessKeyId"], key["SecretAccessKey"]]}
+    return {
+        "thrown": thrown,
+        "has_secrets": True,
+        "has_change_sets": True,
+        "key": [key["AccessKeyId"], key["SecretAccessKey"]],
+    }
 
 
 def command(server, *arguments, **variables):

@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
+from cloudformation.helpers import Stack
 from server.helpers import printed, run
 from sqs.helpers import Queue, bodies
 
@@ -88,7 +89,31 @@ def check_services(server, queue):
     assert (stored["Body"].read(), stored["Metadata"]) == (b"content", {"by": "me"})
     [upload] = s3.list_multipart_uploads(Bucket="bucket")["Uploads"]
     assert s3.list_parts(Bucket="bucket", Key="parts", UploadId=upload["UploadId"])["Parts"][0]["Size"] == 4
+    update_and_destroy_the_stack(server, queue)
+
+
+def update_and_destroy_the_stack(server, queue):
+    stack = Stack(server, "stack")
+    assert stack.resources()["Q"]["ResourceType"] == "AWS::SQS::Queue"
+    stack.id = stack.described()["StackId"]
+    slower = "Resources: {Q: {Type: AWS::SQS::Queue, Properties: {QueueName: stacked, DelaySeconds: 9}}}"
+    changes = {
+        it["LogicalResourceId"]: it["Action"]
+        for it in (it["ResourceChange"] for it in stack.change_set(slower)["Changes"])
+    }
+    assert changes["Q"] == "Modify" and stack.deploy(slower) == "UPDATE_COMPLETE"
+    assert queue("stacked").call("get_queue_attributes", AttributeNames=["DelaySeconds"])["Attributes"] == {
+        "DelaySeconds": "9"
+    }
     printed(run(BINARY, "destroy", "stack", **server.client_environment()))
+    assert stack.status() == "DELETE_COMPLETE"
+
+
+def check_change_sets(server):
+    stacks = server.client("cloudformation")
+    [deleted] = stacks.list_stacks(StackStatusFilter=["DELETE_COMPLETE"])["StackSummaries"]
+    assert Stack(server, deleted["StackId"]).statuses("deleted")[-1] == "DELETE_COMPLETE"
+    assert stacks.describe_change_set(StackName="reviewed", ChangeSetName="first")["ExecutionStatus"] == "AVAILABLE"
 
 
 @pytest.mark.parametrize("kind", ["data directory", "backup", "PostgreSQL"])
@@ -110,6 +135,8 @@ def test_it_opens_whole(archive, kind, new_server, tmp_path, request):
         server.start()
         if "has_secrets" in facts:
             check_secrets(server)
+        if "has_change_sets" in facts:
+            check_change_sets(server)
         check_services(server, check_queues(server, facts))
     finally:
         server.stop()

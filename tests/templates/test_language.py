@@ -22,7 +22,8 @@ LOOPS = f"""
               CodeUri: !Sub code/${{Team}}
               Environment:
                 Variables:
-                  Fn::ForEach::Queues: [Kind, [Jobs, Dead], {{"${{Kind}}": !GetAtt [!Sub "${{Kind}}&{{Team}}", QueueName]}}]
+                  Fn::ForEach::Queues:
+                    [Kind, [Jobs, Dead], {{"${{Kind}}": !GetAtt [!Sub "${{Kind}}&{{Team}}", QueueName]}}]
           Fn::ForEach::Kinds: [Kind, [Jobs, Dead], {{"${{Kind}}&{{Team}}": {{Type: AWS::SQS::Queue}}}}]
     Outputs:
       Fn::ForEach::Names: [Team, !Ref Teams, {{"Of&{{Team}}": {{Value: !Ref Team}}}}]
@@ -41,7 +42,9 @@ def test_loops_make_resources_properties_and_outputs(stack, tmp_path):
     assert (stack.invoke("Worktea"), stack.invoke("Workicecream")) == ("tea", "ice-cream")
     variables = stack.configuration("Worktea")["Environment"]["Variables"]
     assert variables == {"Jobs": stack.named("Jobstea"), "Dead": stack.named("Deadtea")}
-    assert "A loop makes Jobstea twice" in stack.yukue.error_output(*stack.command(LOOPS.replace("Dead]", "Jobs]")))
+    assert "A loop makes Jobstea twice" in stack.yukue.error_output(
+        *stack.command(LOOPS.replace("Kinds: [Kind, [Jobs, Dead", "Kinds: [Kind, [Jobs, Jobs"))
+    )
 
 
 def test_included_files_give_resources_and_values_and_a_missing_one_matters_only_if_it_is_used(stack, tmp_path):
