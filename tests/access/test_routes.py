@@ -414,7 +414,8 @@ def test_every_aws_operation_is_denied_or_not_implemented(scene):
 def test_every_service_of_the_server_is_among_those_tried():
     text = "".join(path.read_text() for path in REPOSITORY.glob("crates/services/*/src/**/*.rs"))
     # A custom resource's answer has a token for its proof, which the tests of those resources try.
-    own = ["yukue", "custom-resources"]
+    # A function URL has the permissions that its owner gives it, which the tests of those URLs try.
+    own = ["yukue", "custom-resources", "function-urls"]
     assert set(re.findall(r'Api::(?:new|of_model)\(\s*"(.*?)"', text)) == {*SERVICES, *own}
 
 

@@ -38,6 +38,7 @@ fn is_change(action: &str) -> bool {
     match action {
         "sqs:SendMessage" | "sqs:ReceiveMessage" | "sqs:DeleteMessage" | "sqs:ChangeMessageVisibility" => false,
         "lambda:InvokeFunction" | "sns:Publish" | "cloudwatch:PutMetricData" | "iam:PassRole" => false,
+        "lambda:InvokeFunctionUrl" => false,
         "s3:PutObject" | "s3:DeleteObject" | "s3:AbortMultipartUpload" => false,
         _ => ![":Get", ":BatchGet", ":List", ":Describe", ":Filter"].iter().any(|verb| action.contains(verb)),
     }

@@ -59,11 +59,13 @@ pub struct AuthRequest<'a> {
     pub context: &'a [(Key, &'a str)],
     /// The resource's own policy takes the request for one over TLS, however it came.
     pub counts_as_secure: bool,
+    /// The resource's own policy may admit a caller who has no key.
+    pub is_public: bool,
 }
 
 impl<'a> AuthRequest<'a> {
     pub fn new(action: &'a str, resource: &'a dyn Display) -> Self {
-        Self { action, resource, policy: None, context: &[], counts_as_secure: false }
+        Self { action, resource, policy: None, context: &[], counts_as_secure: false, is_public: false }
     }
 
     pub fn under(self, policy: Option<&'a Policy>) -> Self {
@@ -124,6 +126,8 @@ impl Caller {
             {
                 return Ok(());
             }
+            Principal::Anonymous if request.is_public && request.policy.is_none() && is_dev => return Ok(()),
+            Principal::Anonymous if request.is_public => None,
             Principal::Anonymous | Principal::Link { .. } => return Err("because it has no key"),
             Principal::Root | Principal::Service(_) => None,
             Principal::User { .. } | Principal::Session(_) => match self.current_identity()? {
@@ -182,6 +186,7 @@ impl Caller {
             if let Principal::Service(service_principal) = &self.principal { Some(service_principal) } else { None };
         let session = if let Principal::Session(session) = &self.principal { Some(&**session) } else { None };
         match key {
+            Key::PrincipalAccount | Key::PrincipalArn | Key::UserId if self.principal == Principal::Anonymous => None,
             Key::CurrentTime => Some(format!("{:.0}", Timestamp::now())),
             Key::EpochTime => Some(Timestamp::now().as_second().to_string()),
             Key::MultiFactorAuthPresent => session.map(|_| false.to_string()),
@@ -217,6 +222,7 @@ impl Caller {
             Key::UserName => identity.filter(|it| it.role.is_none()).map(|user| user.name.clone()),
             Key::ViaService => Some(false.to_string()),
             Key::Absent | Key::ExternalId | Key::FunctionArn | Key::PassedToService | Key::RoleSessionName => None,
+            Key::FunctionUrlAuthType | Key::InvokedViaFunctionUrl => None,
             Key::CannedAcl | Key::Delimiter | Key::Encryption | Key::EncryptionKeyId | Key::Prefix => None,
         }
     }

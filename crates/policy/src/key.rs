@@ -12,6 +12,8 @@ pub enum Key {
     EpochTime,
     ExternalId,
     FunctionArn,
+    FunctionUrlAuthType,
+    InvokedViaFunctionUrl,
     MultiFactorAuthPresent,
     PassedToService,
     Prefix,
@@ -37,7 +39,7 @@ pub enum Key {
     ViaService,
 }
 
-const NAMES: [(&str, Key); 41] = [
+const NAMES: [(&str, Key); 43] = [
     ("aws:CalledVia", Key::Absent),
     ("aws:CalledViaFirst", Key::Absent),
     ("aws:CalledViaLast", Key::Absent),
@@ -69,6 +71,8 @@ const NAMES: [(&str, Key); 41] = [
     ("aws:ViaAWSService", Key::ViaService),
     ("iam:PassedToService", Key::PassedToService),
     ("lambda:FunctionArn", Key::FunctionArn),
+    ("lambda:FunctionUrlAuthType", Key::FunctionUrlAuthType),
+    ("lambda:InvokedViaFunctionUrl", Key::InvokedViaFunctionUrl),
     ("lambda:SourceFunctionArn", Key::SourceFunctionArn),
     ("s3:delimiter", Key::Delimiter),
     ("s3:prefix", Key::Prefix),

@@ -1,15 +1,16 @@
 //! What a request passes on its way to an API: the size limit, the signature check and the memory budget.
 
-use auth::{Caller, PendingAuthentication, Rejection, sigv4::RequestSignature};
+use auth::Rejection;
 use aws_protocol::{ApiError, Reply};
 use bytes::Bytes;
-use hyper::{StatusCode, body::Incoming};
+use hyper::body::Incoming;
 use service::{
     Call, CallBody, Handler, RawCall,
     body::{self, Arrived},
+    rejected, unavailable,
 };
 
-use crate::{Server, connection::Connection, registry::Route, request::unavailable};
+use crate::{Server, connection::Connection, registry::Route};
 
 pub enum RequestBody {
     /// The body is small, and is in memory already.
@@ -87,10 +88,10 @@ impl Server {
             RequestBody::Whole(bytes) => {
                 let mut pending = access.begin_authentication(signature, peer.origin).map_err(rejected)?;
                 pending.hash_body(bytes);
-                (authenticate(raw, pending)?, Arrived::InOneFrame(std::mem::take(bytes)))
+                (raw.authenticate(pending)?, Arrived::InOneFrame(std::mem::take(bytes)))
             }
             RequestBody::Arriving(body) => {
-                Box::pin(read_and_authenticate(raw, body, (api.body_limit)(request))).await?
+                Box::pin(raw.read_and_authenticate(body, (api.body_limit)(request))).await?
             }
         };
         let (body, share) = arrived.load(budget, (api.body_kind)(request)).await?;
@@ -108,40 +109,4 @@ impl Server {
             region: raw.region()?,
         })
     }
-}
-
-async fn read_and_authenticate<'a>(
-    raw: &RawCall<'a>,
-    body: &mut Incoming,
-    limit: body::Limit,
-) -> Result<(Caller, Arrived<'a>), ApiError> {
-    let RawCall { services, peer, signature, .. } = *raw;
-    let mut pending = services.access.begin_authentication(signature, peer.origin).map_err(rejected)?;
-    // Anyone can name a key, and the signature that proves it can only be checked against the whole body.
-    let hash = |part: &[u8]| pending.hash_body(part);
-    let arrived = body::read(&services.budget, body, limit, peer.is_authenticated(), hash).await?;
-    services.node.until_current().await.map_err(unavailable)?;
-    Ok((authenticate(raw, pending)?, arrived))
-}
-
-fn authenticate(raw: &RawCall, pending: PendingAuthentication) -> Result<Caller, ApiError> {
-    let caller = raw.services.access.authenticate(pending, raw.request).map_err(rejected)?;
-    raw.peer.set_authenticated();
-    Ok(caller.in_region(raw.signature.as_ref().ok().map(RequestSignature::region)))
-}
-
-fn rejected(rejection: Rejection) -> ApiError {
-    let (status, code, shape) = match rejection {
-        Rejection::Unsigned => {
-            (StatusCode::FORBIDDEN, "MissingAuthenticationToken", "MissingAuthenticationTokenException")
-        }
-        Rejection::Incomplete(_) => (StatusCode::BAD_REQUEST, "IncompleteSignature", "IncompleteSignatureException"),
-        Rejection::UnknownKey | Rejection::Revoked => {
-            (StatusCode::FORBIDDEN, "InvalidClientTokenId", "UnrecognizedClientException")
-        }
-        Rejection::ExpiredToken => (StatusCode::FORBIDDEN, "ExpiredToken", "ExpiredTokenException"),
-        Rejection::OutsideTimeWindow { .. } => (StatusCode::BAD_REQUEST, "RequestExpired", "RequestExpired"),
-        Rejection::Mismatch => (StatusCode::FORBIDDEN, "SignatureDoesNotMatch", "InvalidSignatureException"),
-    };
-    ApiError::common(status, code, rejection.to_string()).shaped(shape)
 }

@@ -10,7 +10,7 @@ use hyper::{
 };
 
 use aws_protocol::ApiError;
-use service::{CONSOLE_PREFIX, PublicUrl, header, is_cross_site};
+use service::{CONSOLE_PREFIX, PublicUrl, has_browser_agent, header, is_cross_site, is_from_browser};
 
 pub fn check(request: &Parts, on_loopback: bool, public: Option<&PublicUrl>) -> Result<(), ApiError> {
     let refuse = |why: &str| Err(ApiError::common(StatusCode::FORBIDDEN, "AccessDenied", why));
@@ -38,25 +38,21 @@ pub fn check(request: &Parts, on_loopback: bool, public: Option<&PublicUrl>) -> 
     let acts = matches!(request.method, Method::GET | Method::HEAD)
         && request.uri.query().is_some()
         && !is_for_console(request);
-    if is_cross_site(request, public) || acts && is_unmarked() && has_browser_agent(request) {
+    // An address that the user has opened can redirect here, and the browser then still says that no page is behind it.
+    let may_be_redirected = || header(request, "sec-fetch-site") == Some("none") && names_a_change(request);
+    if is_cross_site(request, public) || acts && (is_unmarked() || may_be_redirected()) && has_browser_agent(request) {
         return refuse("Under --dev, requests from other web pages are refused.");
     }
     Ok(())
 }
 
-fn has_browser_agent(request: &Parts) -> bool {
-    header(request, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"))
-}
-
-fn is_from_browser(request: &Parts) -> bool {
-    let has = |name: &str| request.headers.contains_key(name);
-    // A page's GET over plain HTTP has no Sec-Fetch headers and can drop its Referer, and some browsers let it replace
-    // User-Agent. It can't remove Accept-Language. Node's fetch sends that too, but with Sec-Fetch-Mode, which a page
-    // can't add. Other programs' libraries may send it, so it does not count for a name that public DNS can't have.
-    let has_domain = header(request, "host").is_some_and(|host| host.contains('.'));
-    has_browser_agent(request)
-        || ["origin", "referer", "sec-fetch-site"].into_iter().any(has)
-        || has("accept-language") && !has("sec-fetch-mode") && has_domain
+/// Tells whether a Query request can change anything. The links that SNS sends bring a proof of their own.
+fn names_a_change(request: &Parts) -> bool {
+    let is_harmless = |action: &str| {
+        ["Get", "List", "Describe", "ConfirmSubscription", "Unsubscribe"].iter().any(|start| action.starts_with(start))
+    };
+    let mut pairs = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+    pairs.any(|(name, action)| name == "Action" && !is_harmless(&action))
 }
 
 fn address_of(authority: &Authority) -> Option<IpAddr> {

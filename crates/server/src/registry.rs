@@ -2,7 +2,7 @@
 
 use auth::sigv4::RequestSignature;
 use hyper::http::request::Parts;
-use service::{Api, Definition, Handler, Services, TARGET, header};
+use service::{Api, Definition, Handler, Services, Site, TARGET, header};
 
 pub struct Registry {
     pub apis: Vec<&'static Api>,
@@ -33,9 +33,13 @@ impl Registry {
     }
 
     pub fn route<'a>(&self, request: &'a Parts, signature: Option<&'a RequestSignature>) -> Route<'a> {
+        if let Some(route) = Site::of(request).and_then(|site| self.find(|api| api.site == Some(site.kind))) {
+            return route;
+        }
         let target = || header(request, TARGET).and_then(|target| target.split('.').next());
         let named = signature.map(RequestSignature::service).or_else(target).map(|name| {
-            self.find(|api| api.signing_name == name || api.target_prefix == Some(name)).unwrap_or(Route::Unknown(name))
+            let is_named = |api: &Api| api.signing_name == name || api.target_prefix == Some(name);
+            self.find(|api| is_named(api) && api.site.is_none()).unwrap_or(Route::Unknown(name))
         });
         let path = request.uri.path();
         named

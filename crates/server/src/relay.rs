@@ -15,11 +15,11 @@ use hyper::{
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use service::{AnyReply, Peer, Services};
+use service::{AnyReply, Peer, Services, unavailable};
 use storage::StoreError;
 use tokio::net::TcpStream;
 
-use crate::{Server, connection::Connection, request::unavailable};
+use crate::{Server, connection::Connection};
 
 const PATH: &str = "/relay";
 const ENVELOPE: HeaderName = HeaderName::from_static("envelope");

@@ -7,8 +7,7 @@ use aws_protocol::ApiError;
 use bytes::Bytes;
 use http_body_util::Either;
 use hyper::{Method, body::Incoming, header::HeaderName, http::request::Parts};
-use service::{AnyReply, Handler, RawCall, Services, TIME, body::discard};
-use storage::StoreError;
+use service::{AnyReply, Handler, RawCall, Services, TIME, body::discard, unavailable};
 use uuid::Uuid;
 
 use crate::{Server, admission::RequestBody, browser, connection::Connection, registry::Route, relay::Leader};
@@ -89,6 +88,7 @@ impl Server {
     fn page(&self, request: &Parts, route: Route) -> Option<Page> {
         let is_reading = matches!(request.method, Method::GET | Method::HEAD);
         let page = match request.uri.path() {
+            _ if self.registry.api(route).site.is_some() => return None,
             "/_localstack/health" if is_reading && self.local.access.is_dev() => return Some(Page::LocalStackHealth),
             _ if self.registry.api(route).is_streaming() => return None,
             "/health" if is_reading => return Some(Page::Health),
@@ -147,7 +147,10 @@ impl Server {
         body: Incoming,
         route: &mut Route<'_>,
     ) -> AnyReply {
-        let outcome = match (self.check_browser(call.request), &self.registry.api(*route).handler) {
+        let api = self.registry.api(*route);
+        // A site is there to be called from other pages.
+        let checked = if api.site.is_some() { Ok(()) } else { self.check_browser(call.request) };
+        let outcome = match (checked, &api.handler) {
             (Err(error), _) => {
                 Box::pin(discard(body)).await;
                 Err(error)
@@ -177,8 +180,4 @@ impl Server {
     fn refusal(&self, call: RawCall, route: Route, error: &ApiError) -> AnyReply {
         (self.registry.api(route).error_reply)(call.request, error, call.id).map(Either::Left)
     }
-}
-
-pub fn unavailable(why: StoreError) -> ApiError {
-    ApiError::unavailable(format!("The service is not available just now, because {why}. Try again."))
 }

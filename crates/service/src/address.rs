@@ -77,3 +77,18 @@ pub fn is_cross_site(request: &Parts, public: Option<&PublicUrl>) -> bool {
         || header(request, const { HeaderName::from_static("sec-fetch-site") })
             .map_or_else(|| foreign(REFERER), |site| !matches!(site, "same-origin" | "none"))
 }
+
+pub fn has_browser_agent(request: &Parts) -> bool {
+    header(request, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"))
+}
+
+pub fn is_from_browser(request: &Parts) -> bool {
+    let has = |name: &str| request.headers.contains_key(name);
+    // A page's GET over plain HTTP has no Sec-Fetch headers and can drop its Referer, and some browsers let it replace
+    // User-Agent. It can't remove Accept-Language. Node's fetch sends that too, but with Sec-Fetch-Mode, which a page
+    // can't add. Other programs' libraries may send it, so it does not count for a name that public DNS can't have.
+    let has_domain = header(request, "host").is_some_and(|host| host.contains('.'));
+    has_browser_agent(request)
+        || ["origin", "referer", "sec-fetch-site"].into_iter().any(has)
+        || has("accept-language") && !has("sec-fetch-mode") && has_domain
+}

@@ -9,7 +9,7 @@ use hyper::{Response, body::Incoming, header::HeaderName, http::request::Parts};
 use uuid::Uuid;
 
 use crate::{
-    Call, RawCall, Services,
+    Call, RawCall, Services, SiteKind,
     body::{BodyKind, Limit, USUAL_BYTES},
     resource::Resources,
 };
@@ -39,6 +39,8 @@ pub struct Api {
     pub query_version: Option<&'static str>,
     /// The API gets every request whose path starts with this, whichever service it is signed for.
     pub path_prefix: Option<&'static str>,
+    /// The API gets every request to a site of this kind, and no other.
+    pub site: Option<SiteKind>,
     /// Tells whether a request that names no API is for this one.
     pub recognizes: fn(&Parts) -> bool,
     /// Tells whether an unsigned request brings a proof of its own. It is let in with no body and no permissions.
@@ -78,6 +80,7 @@ impl Api {
             target_prefix: None,
             query_version: None,
             path_prefix: None,
+            site: None,
             recognizes: |_| false,
             needs_no_key: |_| false,
             is_safe_to_drop: |_| false,

@@ -117,7 +117,7 @@ impl<'a> RequestSignature<'a> {
         self.part(3)
     }
 
-    pub(crate) fn key_id(&self) -> &str {
+    pub fn key_id(&self) -> &str {
         self.part(0)
     }
 

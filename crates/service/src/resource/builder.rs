@@ -210,11 +210,12 @@ impl<'a> StackBuilder<'a> {
         self.account
     }
 
+    pub fn server_url(&self) -> &str {
+        self.services.map_or("http://127.0.0.1:9324", |services| &services.address.canonical_url)
+    }
+
     pub fn queue_url(&self, queue: &QueueName) -> String {
-        match self.services {
-            Some(services) => queue.url(&services.address.canonical_url, self.account(), &services.region),
-            None => queue.url("http://127.0.0.1:9324", self.account(), self.region()),
-        }
+        queue.url(self.server_url(), self.account(), self.services.map_or(self.region(), |services| &services.region))
     }
 
     /// Returns the name in `property`, or else one that is the same at every deploy.

@@ -29,6 +29,7 @@ use service::{Core, Definition, Recorder, Service};
 use tokio::sync::RwLock;
 
 pub use api::model;
+use calls::UrlIndex;
 pub use calls::{Invocation, Replay, ReplayResult, Resource, lacks_permission};
 use definitions::{Function, Mapping};
 use logs::Logs;
@@ -38,7 +39,7 @@ use workers::{Host, Pools};
 pub use workers::{LayerFolder, MAX_ZIP_BYTES, Meter, MeterScope, failure_of, zip_of};
 
 pub static SERVICE: Definition = Definition {
-    apis: &[api::API],
+    apis: &[api::API, api::url::API],
     resources: resources::RESOURCES,
     start: |services| {
         Box::pin(async move {
@@ -57,6 +58,7 @@ pub struct Lambda {
     broker: Arc<Broker>,
     functions: Table<Function>,
     mappings: Table<Mapping>,
+    urls: Arc<UrlIndex>,
     host: Arc<Host>,
     pools: Pools,
     /// A change that gives a function a layer holds this for reading, so that the layer's code is not removed meanwhile.
@@ -71,7 +73,10 @@ impl Lambda {
     /// Loads the definitions and starts their consumers.
     async fn start(core: &Core, engine: Arc<Engine>, logs: Arc<Logs>, options: Arc<Options>) -> Result<Arc<Self>> {
         let Core { node, broker, access, recorder, .. } = core.clone();
-        let functions = Table::<Function>::open(&node, "functions")?;
+        let urls = Arc::<UrlIndex>::default();
+        let observed = urls.clone();
+        let observer = move |old: Option<&_>, new: Option<&_>| observed.update(old, new);
+        let functions = Table::<Function>::open_observed(&node, "functions", Box::new(observer))?;
         let mappings = Table::open(&node, "mappings")?;
         let host = Host::open(node.clone(), access, logs, options)?;
         let mut uploads = HashSet::from_iter(functions.list("").iter().flat_map(|function| function.uploads()));
@@ -83,6 +88,7 @@ impl Lambda {
             broker,
             functions,
             mappings,
+            urls,
             pools: Pools::new(host.clone()),
             host,
             layer_use: RwLock::default(),

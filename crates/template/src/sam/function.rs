@@ -1,6 +1,6 @@
 //! Expands a serverless function into a function, its role, its alias and its settings for asynchronous invocations.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::events;
 use crate::{Resource, Result, Template};
@@ -35,8 +35,8 @@ pub fn expand(template: &Template, mut function: Resource) -> Result<Vec<Resourc
         target = alias.reference();
         made.extend([version, alias]);
     }
-    if !function.take("FunctionUrlConfig").is_null() {
-        made.push(function.child("Url", "AWS::Lambda::Url", Value::Null));
+    if let Value::Object(settings) = function.take("FunctionUrlConfig") {
+        made.extend(url(&function, &target, settings));
     }
 
     let mut destinations = vec![dead_letters];
@@ -67,6 +67,23 @@ pub fn expand(template: &Template, mut function: Resource) -> Result<Vec<Resourc
     }
     made.insert(0, function);
     Ok(made)
+}
+
+/// Returns a function's URL, with the two permissions that open it if it asks for no key.
+fn url(function: &Resource, target: &Value, settings: Map<String, Value>) -> Vec<Resource> {
+    let mut url = function.child("Url", "AWS::Lambda::Url", settings.into());
+    url.pointer += "/Properties/FunctionUrlConfig";
+    url.set("TargetFunctionArn", target.clone());
+    let is_public = url.properties.get("AuthType").is_some_and(|it| it == "NONE");
+    let permissions = [
+        ("UrlPublicPermissions", "lambda:InvokeFunctionUrl", "FunctionUrlAuthType", json!("NONE")),
+        ("URLInvokeAllowPublicAccess", "lambda:InvokeFunction", "InvokedViaFunctionUrl", json!(true)),
+    ];
+    let permissions = permissions.into_iter().filter(|_| is_public).map(|(suffix, action, condition, value)| {
+        let permission = json!({ "Action": action, "FunctionName": target, "Principal": "*", condition: value });
+        function.child(suffix, "AWS::Lambda::Permission", permission)
+    });
+    [url].into_iter().chain(permissions).collect()
 }
 
 /// Puts `arn` wherever there is no role, which can be one branch of an `Fn::If`. Returns whether there was such a place.

@@ -7,7 +7,8 @@ use crate::definitions::{LAMBDA, MetricStat, SQS, Subject};
 
 /// Each has a namespace, its sets of dimensions with their names sorted, and the metrics that are reported for them. The
 /// metrics about throttling never have a point, as nothing is throttled.
-const REPORTED: [(&str, &[&str], &str); 5] = [
+const REPORTED: [(&str, &[&str], &str); 6] = [
+    (LAMBDA, &["", "FunctionName", "FunctionName Resource"], "UrlRequestCount Url4xxCount Url5xxCount UrlRequestLatency"),
     (LAMBDA, &["", "FunctionName"], "RecursiveInvocationsDropped"),
     (
         LAMBDA,
@@ -53,11 +54,17 @@ fn known_in(subject: &Subject) -> Vec<Known> {
         _ => Vec::new(),
     };
     for (_, dimensions, names) in REPORTED.into_iter().filter(|(namespace, ..)| *namespace == subject.namespace) {
-        known.extend(
-            names.split(' ').map(|name| (name, if name == "PublishSize" { "Bytes" } else { "Count" }, dimensions)),
-        );
+        known.extend(names.split(' ').map(|name| (name, unit_of(name), dimensions)));
     }
     known
+}
+
+fn unit_of(metric: &str) -> &'static str {
+    match metric {
+        "PublishSize" => "Bytes",
+        _ if metric.ends_with("Latency") => "Milliseconds",
+        _ => "Count",
+    }
 }
 
 /// Says which of a series' dimensions has a value that none can have, such as an ARN in place of a name.

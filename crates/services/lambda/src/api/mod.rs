@@ -4,6 +4,7 @@ pub(crate) mod code;
 pub mod model;
 mod names;
 mod operations;
+pub(crate) mod url;
 
 use aws_protocol::{ApiError, ErrorTable, Reply};
 use hyper::{Method, http::request::Parts};

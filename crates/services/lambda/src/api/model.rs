@@ -24,11 +24,13 @@ pub static API: Api = Api {
         Operation::new("CreateAlias", &CREATE_ALIAS_REQUEST, Some(&ALIAS_CONFIGURATION)).at(Route::new("POST", "/2015-03-31/functions/{FunctionName}/aliases", &[]), 201),
         Operation::new("CreateEventSourceMapping", &CREATE_EVENT_SOURCE_MAPPING_REQUEST, Some(&EVENT_SOURCE_MAPPING_CONFIGURATION)).at(Route::new("POST", "/2015-03-31/event-source-mappings", &[]), 202),
         Operation::new("CreateFunction", &CREATE_FUNCTION_REQUEST, Some(&FUNCTION_CONFIGURATION)).at(Route::new("POST", "/2015-03-31/functions", &[]), 201),
+        Operation::new("CreateFunctionUrlConfig", &CREATE_FUNCTION_URL_CONFIG_REQUEST, Some(&CREATE_FUNCTION_URL_CONFIG_RESPONSE)).at(Route::new("POST", "/2021-10-31/functions/{FunctionName}/url", &[]), 201),
         Operation::new("DeleteAlias", &DELETE_ALIAS_REQUEST, None).at(Route::new("DELETE", "/2015-03-31/functions/{FunctionName}/aliases/{Name}", &[]), 204),
         Operation::new("DeleteEventSourceMapping", &DELETE_EVENT_SOURCE_MAPPING_REQUEST, Some(&EVENT_SOURCE_MAPPING_CONFIGURATION)).at(Route::new("DELETE", "/2015-03-31/event-source-mappings/{UUID}", &[]), 202),
         Operation::new("DeleteFunction", &DELETE_FUNCTION_REQUEST, Some(&DELETE_FUNCTION_RESPONSE)).at(Route::new("DELETE", "/2015-03-31/functions/{FunctionName}", &[]), 200),
         Operation::new("DeleteFunctionConcurrency", &DELETE_FUNCTION_CONCURRENCY_REQUEST, None).at(Route::new("DELETE", "/2017-10-31/functions/{FunctionName}/concurrency", &[]), 204),
         Operation::new("DeleteFunctionEventInvokeConfig", &DELETE_FUNCTION_EVENT_INVOKE_CONFIG_REQUEST, None).at(Route::new("DELETE", "/2019-09-25/functions/{FunctionName}/event-invoke-config", &[]), 204),
+        Operation::new("DeleteFunctionUrlConfig", &DELETE_FUNCTION_URL_CONFIG_REQUEST, None).at(Route::new("DELETE", "/2021-10-31/functions/{FunctionName}/url", &[]), 204),
         Operation::new("DeleteLayerVersion", &DELETE_LAYER_VERSION_REQUEST, None).at(Route::new("DELETE", "/2018-10-31/layers/{LayerName}/versions/{VersionNumber}", &[]), 204),
         Operation::new("DeleteProvisionedConcurrencyConfig", &DELETE_PROVISIONED_CONCURRENCY_CONFIG_REQUEST, None).at(Route::new("DELETE", "/2019-09-30/functions/{FunctionName}/provisioned-concurrency", &["Qualifier"]), 204),
         Operation::new("GetAccountSettings", &GET_ACCOUNT_SETTINGS_REQUEST, Some(&GET_ACCOUNT_SETTINGS_RESPONSE)).at(Route::new("GET", "/2016-08-19/account-settings", &[]), 200),
@@ -40,6 +42,7 @@ pub static API: Api = Api {
         Operation::new("GetFunctionConfiguration", &GET_FUNCTION_CONFIGURATION_REQUEST, Some(&FUNCTION_CONFIGURATION)).at(Route::new("GET", "/2015-03-31/functions/{FunctionName}/configuration", &[]), 200),
         Operation::new("GetFunctionEventInvokeConfig", &GET_FUNCTION_EVENT_INVOKE_CONFIG_REQUEST, Some(&FUNCTION_EVENT_INVOKE_CONFIG)).at(Route::new("GET", "/2019-09-25/functions/{FunctionName}/event-invoke-config", &[]), 200),
         Operation::new("GetFunctionRecursionConfig", &GET_FUNCTION_RECURSION_CONFIG_REQUEST, Some(&GET_FUNCTION_RECURSION_CONFIG_RESPONSE)).at(Route::new("GET", "/2024-08-31/functions/{FunctionName}/recursion-config", &[]), 200),
+        Operation::new("GetFunctionUrlConfig", &GET_FUNCTION_URL_CONFIG_REQUEST, Some(&GET_FUNCTION_URL_CONFIG_RESPONSE)).at(Route::new("GET", "/2021-10-31/functions/{FunctionName}/url", &[]), 200),
         Operation::new("GetLayerVersion", &GET_LAYER_VERSION_REQUEST, Some(&GET_LAYER_VERSION_RESPONSE)).at(Route::new("GET", "/2018-10-31/layers/{LayerName}/versions/{VersionNumber}", &[]), 200),
         Operation::new("GetLayerVersionByArn", &GET_LAYER_VERSION_BY_ARN_REQUEST, Some(&GET_LAYER_VERSION_RESPONSE)).at(Route::new("GET", "/2018-10-31/layers?find=LayerVersion", &["Arn"]), 200),
         Operation::new("GetLayerVersionPolicy", &GET_LAYER_VERSION_POLICY_REQUEST, Some(&GET_LAYER_VERSION_POLICY_RESPONSE)).at(Route::new("GET", "/2018-10-31/layers/{LayerName}/versions/{VersionNumber}/policy", &[]), 200),
@@ -49,6 +52,7 @@ pub static API: Api = Api {
         Operation::new("ListAliases", &LIST_ALIASES_REQUEST, Some(&LIST_ALIASES_RESPONSE)).at(Route::new("GET", "/2015-03-31/functions/{FunctionName}/aliases", &[]), 200),
         Operation::new("ListEventSourceMappings", &LIST_EVENT_SOURCE_MAPPINGS_REQUEST, Some(&LIST_EVENT_SOURCE_MAPPINGS_RESPONSE)).at(Route::new("GET", "/2015-03-31/event-source-mappings", &[]), 200),
         Operation::new("ListFunctionEventInvokeConfigs", &LIST_FUNCTION_EVENT_INVOKE_CONFIGS_REQUEST, Some(&LIST_FUNCTION_EVENT_INVOKE_CONFIGS_RESPONSE)).at(Route::new("GET", "/2019-09-25/functions/{FunctionName}/event-invoke-config/list", &[]), 200),
+        Operation::new("ListFunctionUrlConfigs", &LIST_FUNCTION_URL_CONFIGS_REQUEST, Some(&LIST_FUNCTION_URL_CONFIGS_RESPONSE)).at(Route::new("GET", "/2021-10-31/functions/{FunctionName}/urls", &[]), 200),
         Operation::new("ListFunctions", &LIST_FUNCTIONS_REQUEST, Some(&LIST_FUNCTIONS_RESPONSE)).at(Route::new("GET", "/2015-03-31/functions", &[]), 200),
         Operation::new("ListLayerVersions", &LIST_LAYER_VERSIONS_REQUEST, Some(&LIST_LAYER_VERSIONS_RESPONSE)).at(Route::new("GET", "/2018-10-31/layers/{LayerName}/versions", &[]), 200),
         Operation::new("ListLayers", &LIST_LAYERS_REQUEST, Some(&LIST_LAYERS_RESPONSE)).at(Route::new("GET", "/2018-10-31/layers", &[]), 200),
@@ -70,6 +74,7 @@ pub static API: Api = Api {
         Operation::new("UpdateFunctionCode", &UPDATE_FUNCTION_CODE_REQUEST, Some(&FUNCTION_CONFIGURATION)).at(Route::new("PUT", "/2015-03-31/functions/{FunctionName}/code", &[]), 200),
         Operation::new("UpdateFunctionConfiguration", &UPDATE_FUNCTION_CONFIGURATION_REQUEST, Some(&FUNCTION_CONFIGURATION)).at(Route::new("PUT", "/2015-03-31/functions/{FunctionName}/configuration", &[]), 200),
         Operation::new("UpdateFunctionEventInvokeConfig", &UPDATE_FUNCTION_EVENT_INVOKE_CONFIG_REQUEST, Some(&FUNCTION_EVENT_INVOKE_CONFIG)).at(Route::new("POST", "/2019-09-25/functions/{FunctionName}/event-invoke-config", &[]), 200),
+        Operation::new("UpdateFunctionUrlConfig", &UPDATE_FUNCTION_URL_CONFIG_REQUEST, Some(&UPDATE_FUNCTION_URL_CONFIG_RESPONSE)).at(Route::new("PUT", "/2021-10-31/functions/{FunctionName}/url", &[]), 200),
     ],
     unserved: &[],
     errors: &[
@@ -139,11 +144,13 @@ operations! {
     "CreateAlias" => create_alias(CreateAliasRequest) -> AliasConfiguration,
     "CreateEventSourceMapping" => create_event_source_mapping(CreateEventSourceMappingRequest) -> EventSourceMappingConfiguration,
     "CreateFunction" => create_function(CreateFunctionRequest) -> FunctionConfiguration,
+    "CreateFunctionUrlConfig" => create_function_url_config(CreateFunctionUrlConfigRequest) -> CreateFunctionUrlConfigResponse,
     "DeleteAlias" => delete_alias(DeleteAliasRequest) -> (),
     "DeleteEventSourceMapping" => delete_event_source_mapping(DeleteEventSourceMappingRequest) -> EventSourceMappingConfiguration,
     "DeleteFunction" => delete_function(DeleteFunctionRequest) -> DeleteFunctionResponse,
     "DeleteFunctionConcurrency" => delete_function_concurrency(DeleteFunctionConcurrencyRequest) -> (),
     "DeleteFunctionEventInvokeConfig" => delete_function_event_invoke_config(DeleteFunctionEventInvokeConfigRequest) -> (),
+    "DeleteFunctionUrlConfig" => delete_function_url_config(DeleteFunctionUrlConfigRequest) -> (),
     "DeleteLayerVersion" => delete_layer_version(DeleteLayerVersionRequest) -> (),
     "DeleteProvisionedConcurrencyConfig" => delete_provisioned_concurrency_config(DeleteProvisionedConcurrencyConfigRequest) -> (),
     "GetAccountSettings" => get_account_settings() -> GetAccountSettingsResponse,
@@ -155,6 +162,7 @@ operations! {
     "GetFunctionConfiguration" => get_function_configuration(GetFunctionConfigurationRequest) -> FunctionConfiguration,
     "GetFunctionEventInvokeConfig" => get_function_event_invoke_config(GetFunctionEventInvokeConfigRequest) -> FunctionEventInvokeConfig,
     "GetFunctionRecursionConfig" => get_function_recursion_config(GetFunctionRecursionConfigRequest) -> GetFunctionRecursionConfigResponse,
+    "GetFunctionUrlConfig" => get_function_url_config(GetFunctionUrlConfigRequest) -> GetFunctionUrlConfigResponse,
     "GetLayerVersion" => get_layer_version(GetLayerVersionRequest) -> GetLayerVersionResponse,
     "GetLayerVersionByArn" => get_layer_version_by_arn(GetLayerVersionByArnRequest) -> GetLayerVersionResponse,
     "GetLayerVersionPolicy" => get_layer_version_policy(GetLayerVersionPolicyRequest) -> GetLayerVersionPolicyResponse,
@@ -164,6 +172,7 @@ operations! {
     "ListAliases" => list_aliases(ListAliasesRequest) -> ListAliasesResponse,
     "ListEventSourceMappings" => list_event_source_mappings(ListEventSourceMappingsRequest) -> ListEventSourceMappingsResponse,
     "ListFunctionEventInvokeConfigs" => list_function_event_invoke_configs(ListFunctionEventInvokeConfigsRequest) -> ListFunctionEventInvokeConfigsResponse,
+    "ListFunctionUrlConfigs" => list_function_url_configs(ListFunctionUrlConfigsRequest) -> ListFunctionUrlConfigsResponse,
     "ListFunctions" => list_functions(ListFunctionsRequest) -> ListFunctionsResponse,
     "ListLayerVersions" => list_layer_versions(ListLayerVersionsRequest) -> ListLayerVersionsResponse,
     "ListLayers" => list_layers(ListLayersRequest) -> ListLayersResponse,
@@ -185,6 +194,7 @@ operations! {
     "UpdateFunctionCode" => update_function_code(UpdateFunctionCodeRequest) -> FunctionConfiguration,
     "UpdateFunctionConfiguration" => update_function_configuration(UpdateFunctionConfigurationRequest) -> FunctionConfiguration,
     "UpdateFunctionEventInvokeConfig" => update_function_event_invoke_config(UpdateFunctionEventInvokeConfigRequest) -> FunctionEventInvokeConfig,
+    "UpdateFunctionUrlConfig" => update_function_url_config(UpdateFunctionUrlConfigRequest) -> UpdateFunctionUrlConfigResponse,
 }
 
 pub mod errors {
@@ -291,14 +301,14 @@ structure! {
         action: String = member("Action", &ACTION).required(),
         principal: String = member("Principal", &PRINCIPAL).required(),
         source_arn: Option<String> = member("SourceArn", &ARN),
+        function_url_auth_type: Option<FunctionUrlAuthType> = member("FunctionUrlAuthType", &FUNCTION_URL_AUTH_TYPE),
+        invoked_via_function_url: Option<bool> = member("InvokedViaFunctionUrl", &BOOLEAN),
         source_account: Option<String> = member("SourceAccount", &SOURCE_OWNER),
         qualifier: Option<String> = member("Qualifier", &NUMERIC_LATEST_PUBLISHED_OR_ALIAS_QUALIFIER).at(Location::Query),
         revision_id: Option<String> = member("RevisionId", &STRING),
         principal_org_id: Option<String> = member("PrincipalOrgID", &PRINCIPAL_ORG_ID),
     }
     .unsupported(&[
-        member("FunctionUrlAuthType", &STRING),
-        member("InvokedViaFunctionUrl", &STRING),
         member("EventSourceToken", &STRING),
     ])
     .refuse_unknown()
@@ -330,6 +340,17 @@ structure! {
 structure! {
     Concurrency: CONCURRENCY {
         reserved_concurrent_executions: Option<i64> = member("ReservedConcurrentExecutions", &RESERVED_CONCURRENT_EXECUTIONS),
+    }
+}
+
+structure! {
+    Cors: CORS {
+        allow_credentials: Option<bool> = member("AllowCredentials", &BOOLEAN),
+        allow_headers: Option<Vec<String>> = member("AllowHeaders", &HEADERS_LIST),
+        allow_methods: Option<Vec<String>> = member("AllowMethods", &ALLOW_METHODS_LIST),
+        allow_origins: Option<Vec<String>> = member("AllowOrigins", &ALLOW_ORIGINS_LIST),
+        expose_headers: Option<Vec<String>> = member("ExposeHeaders", &HEADERS_LIST),
+        max_age: Option<i64> = member("MaxAge", &MAX_AGE),
     }
 }
 
@@ -419,6 +440,27 @@ structure! {
 }
 
 structure! {
+    CreateFunctionUrlConfigRequest: CREATE_FUNCTION_URL_CONFIG_REQUEST {
+        function_name: String = member("FunctionName", &FUNCTION_URL_FUNCTION_NAME).at(Location::Label).required(),
+        qualifier: Option<String> = member("Qualifier", &FUNCTION_URL_QUALIFIER).at(Location::Query),
+        auth_type: FunctionUrlAuthType = member("AuthType", &FUNCTION_URL_AUTH_TYPE).required(),
+        cors: Option<Cors> = member("Cors", &CORS),
+        invoke_mode: Option<InvokeMode> = member("InvokeMode", &INVOKE_MODE),
+    }
+}
+
+structure! {
+    CreateFunctionUrlConfigResponse: CREATE_FUNCTION_URL_CONFIG_RESPONSE {
+        function_url: String = member("FunctionUrl", &FUNCTION_URL).required(),
+        function_arn: String = member("FunctionArn", &FUNCTION_ARN).required(),
+        auth_type: FunctionUrlAuthType = member("AuthType", &FUNCTION_URL_AUTH_TYPE).required(),
+        cors: Option<Cors> = member("Cors", &CORS),
+        creation_time: String = member("CreationTime", &TIMESTAMP_SHAPE).required(),
+        invoke_mode: Option<InvokeMode> = member("InvokeMode", &INVOKE_MODE),
+    }
+}
+
+structure! {
     DeadLetterConfig: DEAD_LETTER_CONFIG {
         target_arn: Option<String> = member("TargetArn", &RESOURCE_ARN),
     }
@@ -460,6 +502,13 @@ structure! {
 structure! {
     DeleteFunctionResponse: DELETE_FUNCTION_RESPONSE {
         status_code: Option<i64> = member("StatusCode", &INTEGER).at(Location::Status),
+    }
+}
+
+structure! {
+    DeleteFunctionUrlConfigRequest: DELETE_FUNCTION_URL_CONFIG_REQUEST {
+        function_name: String = member("FunctionName", &FUNCTION_URL_FUNCTION_NAME).at(Location::Label).required(),
+        qualifier: Option<String> = member("Qualifier", &FUNCTION_URL_QUALIFIER).at(Location::Query),
     }
 }
 
@@ -614,6 +663,18 @@ structure! {
 }
 
 structure! {
+    FunctionUrlConfig: FUNCTION_URL_CONFIG {
+        function_url: String = member("FunctionUrl", &FUNCTION_URL).required(),
+        function_arn: String = member("FunctionArn", &FUNCTION_ARN).required(),
+        creation_time: String = member("CreationTime", &TIMESTAMP_SHAPE).required(),
+        last_modified_time: String = member("LastModifiedTime", &TIMESTAMP_SHAPE).required(),
+        cors: Option<Cors> = member("Cors", &CORS),
+        auth_type: FunctionUrlAuthType = member("AuthType", &FUNCTION_URL_AUTH_TYPE).required(),
+        invoke_mode: Option<InvokeMode> = member("InvokeMode", &INVOKE_MODE),
+    }
+}
+
+structure! {
     GetAccountSettingsRequest: GET_ACCOUNT_SETTINGS_REQUEST {
     }
 }
@@ -704,6 +765,25 @@ structure! {
         concurrency: Option<Concurrency> = member("Concurrency", &CONCURRENCY),
     }
     .ignored(&["TagsError"])
+}
+
+structure! {
+    GetFunctionUrlConfigRequest: GET_FUNCTION_URL_CONFIG_REQUEST {
+        function_name: String = member("FunctionName", &FUNCTION_URL_FUNCTION_NAME).at(Location::Label).required(),
+        qualifier: Option<String> = member("Qualifier", &FUNCTION_URL_QUALIFIER).at(Location::Query),
+    }
+}
+
+structure! {
+    GetFunctionUrlConfigResponse: GET_FUNCTION_URL_CONFIG_RESPONSE {
+        function_url: String = member("FunctionUrl", &FUNCTION_URL).required(),
+        function_arn: String = member("FunctionArn", &FUNCTION_ARN).required(),
+        auth_type: FunctionUrlAuthType = member("AuthType", &FUNCTION_URL_AUTH_TYPE).required(),
+        cors: Option<Cors> = member("Cors", &CORS),
+        creation_time: String = member("CreationTime", &TIMESTAMP_SHAPE).required(),
+        last_modified_time: String = member("LastModifiedTime", &TIMESTAMP_SHAPE).required(),
+        invoke_mode: Option<InvokeMode> = member("InvokeMode", &INVOKE_MODE),
+    }
 }
 
 structure! {
@@ -899,6 +979,21 @@ structure! {
 structure! {
     ListFunctionEventInvokeConfigsResponse: LIST_FUNCTION_EVENT_INVOKE_CONFIGS_RESPONSE {
         function_event_invoke_configs: Option<Vec<FunctionEventInvokeConfig>> = member("FunctionEventInvokeConfigs", &FUNCTION_EVENT_INVOKE_CONFIG_LIST),
+        next_marker: Option<String> = member("NextMarker", &STRING),
+    }
+}
+
+structure! {
+    ListFunctionUrlConfigsRequest: LIST_FUNCTION_URL_CONFIGS_REQUEST {
+        function_name: String = member("FunctionName", &FUNCTION_URL_FUNCTION_NAME).at(Location::Label).required(),
+        marker: Option<String> = member("Marker", &STRING).at(Location::Query),
+        max_items: Option<i64> = member("MaxItems", &MAX_ITEMS).at(Location::Query),
+    }
+}
+
+structure! {
+    ListFunctionUrlConfigsResponse: LIST_FUNCTION_URL_CONFIGS_RESPONSE {
+        function_url_configs: Vec<FunctionUrlConfig> = member("FunctionUrlConfigs", &FUNCTION_URL_CONFIG_LIST).required(),
         next_marker: Option<String> = member("NextMarker", &STRING),
     }
 }
@@ -1299,6 +1394,28 @@ structure! {
 }
 
 structure! {
+    UpdateFunctionUrlConfigRequest: UPDATE_FUNCTION_URL_CONFIG_REQUEST {
+        function_name: String = member("FunctionName", &FUNCTION_URL_FUNCTION_NAME).at(Location::Label).required(),
+        qualifier: Option<String> = member("Qualifier", &FUNCTION_URL_QUALIFIER).at(Location::Query),
+        auth_type: Option<FunctionUrlAuthType> = member("AuthType", &FUNCTION_URL_AUTH_TYPE),
+        cors: Option<Cors> = member("Cors", &CORS),
+        invoke_mode: Option<InvokeMode> = member("InvokeMode", &INVOKE_MODE),
+    }
+}
+
+structure! {
+    UpdateFunctionUrlConfigResponse: UPDATE_FUNCTION_URL_CONFIG_RESPONSE {
+        function_url: String = member("FunctionUrl", &FUNCTION_URL).required(),
+        function_arn: String = member("FunctionArn", &FUNCTION_ARN).required(),
+        auth_type: FunctionUrlAuthType = member("AuthType", &FUNCTION_URL_AUTH_TYPE).required(),
+        cors: Option<Cors> = member("Cors", &CORS),
+        creation_time: String = member("CreationTime", &TIMESTAMP_SHAPE).required(),
+        last_modified_time: String = member("LastModifiedTime", &TIMESTAMP_SHAPE).required(),
+        invoke_mode: Option<InvokeMode> = member("InvokeMode", &INVOKE_MODE),
+    }
+}
+
+structure! {
     VpcConfig: VPC_CONFIG {
         subnet_ids: Option<Vec<String>> = member("SubnetIds", &SUBNET_IDS),
         security_group_ids: Option<Vec<String>> = member("SecurityGroupIds", &SECURITY_GROUP_IDS),
@@ -1330,6 +1447,13 @@ enumeration! {
 }
 
 enumeration! {
+    FunctionUrlAuthType: FUNCTION_URL_AUTH_TYPE {
+        None = "NONE",
+        AwsIam = "AWS_IAM",
+    }
+}
+
+enumeration! {
     FunctionVersion: FUNCTION_VERSION {
         All = "ALL",
     }
@@ -1340,6 +1464,13 @@ enumeration! {
         Event = "Event",
         RequestResponse = "RequestResponse",
         DryRun = "DryRun",
+    }
+}
+
+enumeration! {
+    InvokeMode: INVOKE_MODE {
+        Buffered = "BUFFERED",
+        ResponseStream = "RESPONSE_STREAM",
     }
 }
 
@@ -1419,6 +1550,8 @@ static ADDITIONAL_VERSION: Shape = Shape::of(Kind::String).min(1.0).max(1024.0).
 static ADDITIONAL_VERSION_WEIGHTS: Shape = Shape::of(Kind::Map(&member("key", &ADDITIONAL_VERSION), &member("value", &WEIGHT)));
 static ALIAS: Shape = Shape::of(Kind::String).min(1.0).max(128.0).pattern(&ALIAS_REGEX);
 static ALIAS_LIST: Shape = Shape::of(Kind::List(&member("member", &ALIAS_CONFIGURATION)));
+static ALLOW_METHODS_LIST: Shape = Shape::of(Kind::List(&member("member", &METHOD))).min(0.0).max(6.0);
+static ALLOW_ORIGINS_LIST: Shape = Shape::of(Kind::List(&member("member", &ORIGIN))).min(0.0).max(100.0);
 static APPLICATION_LOG_LEVEL: Shape = Shape::of(Kind::String).values(&["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"]);
 static ARCHITECTURE: Shape = Shape::of(Kind::String).values(&["x86_64", "arm64"]);
 static ARCHITECTURES_LIST: Shape = Shape::of(Kind::List(&member("member", &ARCHITECTURE))).min(1.0).max(1.0);
@@ -1444,7 +1577,13 @@ static FUNCTION_EVENT_INVOKE_CONFIG_LIST: Shape = Shape::of(Kind::List(&member("
 static FUNCTION_LIST: Shape = Shape::of(Kind::List(&member("member", &FUNCTION_CONFIGURATION)));
 static FUNCTION_NAME: Shape = Shape::of(Kind::String).min(1.0).max(140.0).pattern(&FUNCTION_NAME_REGEX);
 static FUNCTION_RESPONSE_TYPE_LIST: Shape = Shape::of(Kind::List(&member("member", &FUNCTION_RESPONSE_TYPE))).min(0.0).max(1.0);
+static FUNCTION_URL: Shape = Shape::of(Kind::String).min(40.0).max(100.0);
+static FUNCTION_URL_CONFIG_LIST: Shape = Shape::of(Kind::List(&member("member", &FUNCTION_URL_CONFIG)));
+static FUNCTION_URL_FUNCTION_NAME: Shape = Shape::of(Kind::String).min(1.0).max(140.0).pattern(&FUNCTION_URL_FUNCTION_NAME_REGEX);
+static FUNCTION_URL_QUALIFIER: Shape = Shape::of(Kind::String).min(1.0).max(128.0).pattern(&FUNCTION_URL_QUALIFIER_REGEX);
 static HANDLER: Shape = Shape::of(Kind::String).min(0.0).max(128.0).pattern(&HANDLER_REGEX);
+static HEADER: Shape = Shape::of(Kind::String).min(0.0).max(1024.0).pattern(&HEADER_REGEX);
+static HEADERS_LIST: Shape = Shape::of(Kind::List(&member("member", &HEADER))).min(0.0).max(100.0);
 static KMS_KEY_ARN: Shape = Shape::of(Kind::String).min(0.0).max(10000.0).pattern(&KMS_KEY_ARN_REGEX);
 static LAYER_ARN: Shape = Shape::of(Kind::String).min(1.0).max(2048.0).pattern(&LAYER_ARN_REGEX);
 static LAYER_LIST: Shape = Shape::of(Kind::List(&member("member", &LAYER_VERSION_ARN)));
@@ -1456,10 +1595,12 @@ static LAYER_VERSION_ARN: Shape = Shape::of(Kind::String).min(1.0).max(2048.0).p
 static LAYER_VERSIONS_LIST: Shape = Shape::of(Kind::List(&member("member", &LAYER_VERSIONS_LIST_ITEM)));
 static LAYERS_LIST: Shape = Shape::of(Kind::List(&member("member", &LAYERS_LIST_ITEM)));
 static LAYERS_REFERENCE_LIST: Shape = Shape::of(Kind::List(&member("member", &LAYER)));
-static LICENSE_INFO: Shape = Shape::of(Kind::String).min(0.0).max(512.0).pattern(&LICENSE_INFO_REGEX);
+static LICENSE_INFO: Shape = Shape::of(Kind::String).min(0.0).max(512.0).pattern(&HEADER_REGEX);
 static LOG_GROUP: Shape = Shape::of(Kind::String).min(1.0).max(512.0).pattern(&LOG_GROUP_REGEX);
 static MASTER_REGION: Shape = Shape::of(Kind::String).min(1.0).max(50.0).pattern(&MASTER_REGION_REGEX);
+static MAX_AGE: Shape = Shape::of(Kind::Integer).min(0.0).max(86400.0);
 static MAX_FUNCTION_EVENT_INVOKE_CONFIG_LIST_ITEMS: Shape = Shape::of(Kind::Integer).min(1.0).max(50.0);
+static MAX_ITEMS: Shape = Shape::of(Kind::Integer).min(1.0).max(50.0);
 static MAX_LAYER_LIST_ITEMS: Shape = Shape::of(Kind::Integer).min(1.0).max(50.0);
 static MAX_LIST_ITEMS: Shape = Shape::of(Kind::Integer).min(1.0).max(10000.0);
 static MAX_PROVISIONED_CONCURRENCY_CONFIG_LIST_ITEMS: Shape = Shape::of(Kind::Integer).min(1.0).max(50.0);
@@ -1471,6 +1612,7 @@ static MAXIMUM_RECORD_AGE_IN_SECONDS: Shape = Shape::of(Kind::Integer).min(-1.0)
 static MAXIMUM_RETRY_ATTEMPTS: Shape = Shape::of(Kind::Integer).min(0.0).max(2.0);
 static MAXIMUM_RETRY_ATTEMPTS_EVENT_SOURCE_MAPPING: Shape = Shape::of(Kind::Integer).min(-1.0).max(10000.0);
 static MEMORY_SIZE: Shape = Shape::of(Kind::Integer).min(128.0).max(32768.0);
+static METHOD: Shape = Shape::of(Kind::String).min(0.0).max(6.0).pattern(&HEADER_REGEX);
 static MINIMUM_NUMBER_OF_POLLERS: Shape = Shape::of(Kind::Integer).min(2.0).max(200.0);
 static NAME_SPACED_FUNCTION_ARN: Shape = Shape::of(Kind::String).min(0.0).max(10000.0).pattern(&NAME_SPACED_FUNCTION_ARN_REGEX);
 static NAMESPACED_FUNCTION_NAME: Shape = Shape::of(Kind::String).min(1.0).max(256.0).pattern(&DELETE_FUNCTION_REQUEST_FUNCTION_NAME_REGEX);
@@ -1478,6 +1620,7 @@ static NAMESPACED_STATEMENT_ID: Shape = Shape::of(Kind::String).min(1.0).max(100
 static NON_NEGATIVE_INTEGER: Shape = Shape::of(Kind::Integer).min(0.0);
 static NUMERIC_LATEST_PUBLISHED_OR_ALIAS_QUALIFIER: Shape = Shape::of(Kind::String).min(1.0).max(128.0).pattern(&NUMERIC_LATEST_PUBLISHED_OR_ALIAS_QUALIFIER_REGEX);
 static ORGANIZATION_ID: Shape = Shape::of(Kind::String).min(0.0).max(34.0).pattern(&ORGANIZATION_ID_REGEX);
+static ORIGIN: Shape = Shape::of(Kind::String).min(1.0).max(253.0).pattern(&HEADER_REGEX);
 static PARALLELIZATION_FACTOR: Shape = Shape::of(Kind::Integer).min(1.0).max(10.0);
 static PATTERN: Shape = Shape::of(Kind::String).min(0.0).max(4096.0).pattern(&PATTERN_REGEX);
 static POSITIVE_INTEGER: Shape = Shape::of(Kind::Integer).min(1.0);
@@ -1491,8 +1634,8 @@ static ROLE_ARN: Shape = Shape::of(Kind::String).min(0.0).max(10000.0).pattern(&
 static RUNTIME: Shape = Shape::of(Kind::String).values(&["nodejs", "nodejs4.3", "nodejs6.10", "nodejs8.10", "nodejs10.x", "nodejs12.x", "nodejs14.x", "nodejs16.x", "nodejs18.x", "nodejs20.x", "nodejs22.x", "nodejs24.x", "java8", "java8.al2", "java11", "java17", "java21", "java25", "python2.7", "python3.6", "python3.7", "python3.8", "python3.9", "python3.10", "python3.11", "python3.12", "python3.13", "python3.14", "dotnetcore1.0", "dotnetcore2.0", "dotnetcore2.1", "dotnetcore3.1", "dotnet6", "dotnet8", "dotnet10", "nodejs4.3-edge", "go1.x", "ruby2.5", "ruby2.7", "ruby3.2", "ruby3.3", "ruby3.4", "ruby4.0", "provided", "provided.al2", "provided.al2023", "nodejs26.x", "python3.15", "java8.al2023", "java11.al2023", "java17.al2023", "custom"]);
 static RUNTIME_VERSION_ARN: Shape = Shape::of(Kind::String).min(26.0).max(2048.0).pattern(&RUNTIME_VERSION_ARN_REGEX);
 static S3_BUCKET: Shape = Shape::of(Kind::String).min(3.0).max(63.0).pattern(&S3_BUCKET_REGEX);
-static S3_KEY: Shape = Shape::of(Kind::String).min(1.0).max(1024.0).pattern(&LICENSE_INFO_REGEX);
-static S3_OBJECT_VERSION: Shape = Shape::of(Kind::String).min(1.0).max(1024.0).pattern(&LICENSE_INFO_REGEX);
+static S3_KEY: Shape = Shape::of(Kind::String).min(1.0).max(1024.0).pattern(&HEADER_REGEX);
+static S3_OBJECT_VERSION: Shape = Shape::of(Kind::String).min(1.0).max(1024.0).pattern(&HEADER_REGEX);
 static SECURITY_GROUP_ID: Shape = Shape::of(Kind::String).min(0.0).max(1024.0).pattern(&SECURITY_GROUP_ID_REGEX);
 static SECURITY_GROUP_IDS: Shape = Shape::of(Kind::List(&member("member", &SECURITY_GROUP_ID))).min(0.0).max(5.0);
 static SENSITIVE_STRING_ON_SERVER_ONLY: Shape = Shape::of(Kind::String).min(0.0).max(10000.0);
@@ -1507,7 +1650,7 @@ static TAG_VALUE: Shape = Shape::of(Kind::String).min(0.0).max(256.0).pattern(&T
 static TAGGABLE_RESOURCE: Shape = Shape::of(Kind::String).min(1.0).max(10000.0).pattern(&TAGGABLE_RESOURCE_REGEX);
 static TAGS: Shape = Shape::of(Kind::Map(&member("key", &TAG_KEY), &member("value", &TAG_VALUE)));
 static TIMEOUT: Shape = Shape::of(Kind::Integer).min(1.0).max(1800.0);
-static TIMESTAMP_SHAPE: Shape = Shape::of(Kind::String).min(0.0).max(100.0).pattern(&LICENSE_INFO_REGEX);
+static TIMESTAMP_SHAPE: Shape = Shape::of(Kind::String).min(0.0).max(100.0).pattern(&HEADER_REGEX);
 static TRACING_MODE: Shape = Shape::of(Kind::String).values(&["Active", "PassThrough"]);
 static TUMBLING_WINDOW_IN_SECONDS: Shape = Shape::of(Kind::Integer).min(0.0).max(900.0);
 static UUID_STRING: Shape = Shape::of(Kind::String).min(36.0).max(36.0);
@@ -1528,7 +1671,10 @@ patterns! {
     EVENT_SOURCE_MAPPING_ARN_REGEX = r"arn:(aws[a-zA-Z-]*)?:lambda:(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:\d{12}:event-source-mapping:[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{12}";
     FUNCTION_ARN_REGEX = r"arn:(aws[a-zA-Z-]*)?:lambda:(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:\d{12}:function:[a-zA-Z0-9-_]+(:(\$LATEST|[a-zA-Z0-9-_]+))?";
     FUNCTION_NAME_REGEX = r"(arn:(aws[a-zA-Z-]*)?:lambda:)?((eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:)?(\d{12}:)?(function:)?([a-zA-Z0-9-_]+)(:(\$LATEST|[a-zA-Z0-9-_]+))?", checked as r"(arn:(aws[a-zA-Z-]*)?:lambda:([\w-]+:)?|(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d:)?(\d{12}:)?(function:)?[\w-]+(:(\$LATEST|[\w-]+))?";
+    FUNCTION_URL_FUNCTION_NAME_REGEX = r"(arn:(aws[a-zA-Z-]*)?:lambda:)?((eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:)?(\d{12}:)?(function:)?([a-zA-Z0-9-_]{1,64})(:((?!\d+$)[0-9a-zA-Z-_]+))?", checked as r"(arn:(aws[a-zA-Z-]*)?:lambda:([\w-]+:)?|(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d:)?(\d{12}:)?(function:)?[\w-]{1,64}(:\d*[a-zA-Z_-][\w-]*)?";
+    FUNCTION_URL_QUALIFIER_REGEX = r"((?!^\d+$)^[0-9a-zA-Z-_]+$)", checked as r"\d*[a-zA-Z_-][\w-]*";
     HANDLER_REGEX = r"[^\s]+";
+    HEADER_REGEX = ".*";
     KMS_KEY_ARN_REGEX = "(arn:(aws[a-zA-Z-]*)?:[a-z0-9-.]+:.*)|()";
     LAYER_ARN_REGEX = r"arn:(aws[a-zA-Z-]*)?:lambda:(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:\d{12}:layer:[a-zA-Z0-9-_]+";
     LAYER_NAME_REGEX = r"(arn:(aws[a-zA-Z-]*)?:lambda:(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:\d{12}:layer:[a-zA-Z0-9-_]+)|[a-zA-Z0-9-_]+";
@@ -1536,7 +1682,6 @@ patterns! {
     LAYER_PERMISSION_ALLOWED_ACTION_REGEX = "lambda:GetLayerVersion";
     LAYER_PERMISSION_ALLOWED_PRINCIPAL_REGEX = r"\d{12}|\*|arn:(aws[a-zA-Z-]*):iam::\d{12}:root";
     LAYER_VERSION_ARN_REGEX = r"((arn:(aws[a-zA-Z-]*)?:lambda:(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:\d{12}:layer:[a-zA-Z0-9-_]+:[0-9]+)|(arn:[a-zA-Z0-9-]+:lambda:::awslayer:[a-zA-Z0-9-_]+))", checked as r"arn:(aws[a-zA-Z-]*)?:lambda:[\w-]+:\d{12}:layer:[\w-]+:\d+";
-    LICENSE_INFO_REGEX = ".*";
     LOG_GROUP_REGEX = r"[\.\-_/#A-Za-z0-9]+";
     MASTER_REGION_REGEX = r"ALL|(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}";
     NAME_SPACED_FUNCTION_ARN_REGEX = r"arn:(aws[a-zA-Z-]*)?:lambda:(eusc-)?[a-z]{2}((-gov)|(-iso([a-z]?)))?-[a-z]+-\d{1}:\d{12}:function:[a-zA-Z0-9-_\.]+(:(\$LATEST(\.PUBLISHED)?|[a-zA-Z0-9-_]+))?";

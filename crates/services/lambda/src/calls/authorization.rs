@@ -15,8 +15,13 @@ use crate::{
 };
 
 /// These actions are about one version or alias. All others are about the whole function, however it is named.
-const ON_A_VERSION: [&str; 13] = [
+const ON_A_VERSION: [&str; 18] = [
     "lambda:InvokeFunction",
+    "lambda:InvokeFunctionUrl",
+    "lambda:CreateFunctionUrlConfig",
+    "lambda:GetFunctionUrlConfig",
+    "lambda:UpdateFunctionUrlConfig",
+    "lambda:DeleteFunctionUrlConfig",
     "lambda:GetFunction",
     "lambda:GetFunctionConfiguration",
     "lambda:AddPermission",

@@ -67,12 +67,17 @@ impl Lambda {
         name: &FunctionName,
         invocation: Invocation,
     ) -> Result<Finished> {
-        let target = self.check_invocation(caller, name)?.routed(fastrand::f64());
+        self.invoke_target(self.check_invocation(caller, name)?, invocation).await
+    }
+
+    /// Runs an invocation that has been authorized.
+    pub(crate) async fn invoke_target(self: &Arc<Self>, target: Target, invocation: Invocation) -> Result<Finished> {
+        let target = target.routed(fastrand::f64());
         let (function, now) = (&target.function, self.node.clock.now());
         let (event, client_context) = (invocation.event()?, invocation.client_context()?);
         let cause = invocation.trace_header.as_deref();
         if recursion::is_looping(cause, function) {
-            self.count_recursion(name);
+            self.count_recursion(&target.name);
             return Err(Error::Recursive);
         }
         let job = Job {

@@ -16,6 +16,7 @@ mod mappings;
 mod permissions;
 mod replay;
 mod tags;
+mod urls;
 mod versions;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub use invoke::Invocation;
 pub(crate) use layers::GET_LAYER_VERSION;
 pub use replay::{Replay, ReplayResult};
 pub use tags::Resource;
+pub(crate) use urls::UrlIndex;
 
 impl Lambda {
     pub(crate) fn resolve(&self, name: &FunctionName) -> Result<Target> {
@@ -55,6 +57,14 @@ impl Lambda {
         change: impl FnOnce(&mut Function) -> Result<T>,
     ) -> Result<(T, Arc<Function>)> {
         self.authorize(caller, action, name)?;
+        self.edit_authorized(name, change).await
+    }
+
+    async fn edit_authorized<T>(
+        &self,
+        name: &FunctionName,
+        change: impl FnOnce(&mut Function) -> Result<T>,
+    ) -> Result<(T, Arc<Function>)> {
         let key = name.key();
         let edit = self.functions.update(&key, |row| {
             let exists =

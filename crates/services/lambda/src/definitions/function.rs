@@ -7,7 +7,7 @@ use queue::QueueName;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Alias, Config, FunctionName, InvokeConfig, LATEST, Policy, ProvisionedConcurrency};
+use super::{Alias, Config, FunctionName, FunctionUrl, InvokeConfig, LATEST, Policy, ProvisionedConcurrency};
 
 /// Versions have a limit because all of a function is one record in the catalogue.
 const MAX_VERSIONS: usize = 1000;
@@ -31,6 +31,9 @@ pub struct Function {
     pub policies: BTreeMap<String, Policy>,
     /// The key is the qualifier, and is `$LATEST` for the function itself.
     pub invoke_configs: BTreeMap<String, InvokeConfig>,
+    /// The key is an alias, and is empty for the function itself.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub urls: BTreeMap<String, Arc<FunctionUrl>>,
     last_version: u32,
     /// This is the revision of `latest` from which `last_version` was made.
     pub(crate) published_revision: Option<Uuid>,
@@ -79,6 +82,7 @@ impl Function {
             provisioned_concurrency: BTreeMap::new(),
             policies: BTreeMap::new(),
             invoke_configs: BTreeMap::new(),
+            urls: BTreeMap::new(),
             last_version: 0,
             published_revision: None,
         }
@@ -166,6 +170,7 @@ impl Function {
     pub(super) fn forget_qualifier(&mut self, qualifier: &str) {
         self.policies.remove(qualifier);
         self.invoke_configs.remove(qualifier);
+        self.urls.remove(qualifier);
         self.provisioned_concurrency.remove(qualifier);
     }
 }

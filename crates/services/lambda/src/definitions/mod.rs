@@ -12,6 +12,7 @@ mod mapping;
 mod permissions;
 pub(crate) mod recursion;
 mod runtime;
+mod url;
 
 pub use alias::{Alias, Routing};
 pub use base::{FunctionName, LATEST};
@@ -26,3 +27,4 @@ pub use mapping::{BATCH_SIZE, Mapping};
 pub(crate) use mapping::{check_fits_a_queue, mapping_settings};
 pub use permissions::Policy;
 pub use runtime::Runtime;
+pub use url::FunctionUrl;

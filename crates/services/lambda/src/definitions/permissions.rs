@@ -43,12 +43,17 @@ impl Policy {
             source_arn,
             source_account,
             principal_org_id,
+            function_url_auth_type: auth_type,
+            invoked_via_function_url: via_url,
             ..
         } = input;
         if statements.iter().any(|statement| statement["Sid"] == id) {
             return Err(Error::Conflict(format!(
                 "The statement id ({id}) provided already exists. Please provide a new statement id, or remove the existing statement."
             )));
+        }
+        if auth_type.is_some() && action != "lambda:InvokeFunctionUrl" {
+            return Err(Error::invalid("FunctionUrlAuthType is only supported for lambda:InvokeFunctionUrl action"));
         }
         let principal = match principal.as_str() {
             "*" => json!("*"),
@@ -66,6 +71,8 @@ impl Policy {
         let conditions = [
             ("StringEquals", "AWS:SourceAccount", source_account),
             ("StringEquals", "aws:PrincipalOrgID", principal_org_id),
+            ("StringEquals", "lambda:FunctionUrlAuthType", auth_type.map(|it| it.to_string())),
+            ("Bool", "lambda:InvokedViaFunctionUrl", via_url.map(|it| it.to_string())),
             ("ArnLike", "AWS:SourceArn", source_arn),
         ];
         for (operator, key, value) in conditions {

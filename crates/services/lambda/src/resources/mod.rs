@@ -7,6 +7,7 @@ mod code;
 mod functions;
 mod layers;
 mod triggers;
+mod urls;
 mod versions;
 
 use code::Code;
@@ -25,6 +26,7 @@ pub const RESOURCES: Resources = Resources {
         ("AWS::Lambda::LayerVersion", layers::layer),
         ("AWS::Lambda::LayerVersionPermission", layers::permission),
         ("AWS::Lambda::Permission", triggers::permission),
+        ("AWS::Lambda::Url", urls::url),
         ("AWS::Lambda::Version", versions::version),
         ("AWS::Serverless::LayerVersion", layers::layer),
     ],
@@ -35,6 +37,7 @@ pub const RESOURCES: Resources = Resources {
         Kind::of::<versions::Alias>("Alias", Phase::Functions),
         Kind::of::<triggers::Permission>("Permission", Phase::Functions),
         Kind::of::<triggers::InvokeConfig>("InvokeConfig", Phase::Functions),
+        Kind::of::<urls::Url>("FunctionUrl", Phase::Functions),
         Kind::of::<Mapping>("Mapping", Phase::Consumers),
     ],
 };

@@ -90,14 +90,14 @@ pub fn mapping(stack: &StackBuilder, it: &Properties) -> Built {
 
 pub fn permission(stack: &StackBuilder, it: &Properties) -> Built {
     let Some(function) = functions::named(stack, it, "FunctionName")? else { return left_out(None, "its function is") };
-    if ["EventSourceToken", "FunctionUrlAuthType", "InvokedViaFunctionUrl"].iter().any(|name| is_on(it, name)) {
+    if is_on(it, "EventSourceToken") {
         return left_out(None, "yukue has no such callers");
     }
     if it.get::<String>("SourceArn")?.is_some_and(|source| stack.is_left_out(&source)) {
         return left_out(None, "its source is");
     }
     let id = stack.generated_name(&it.resource.id, 100);
-    let mut settings = it.pick("Action Principal PrincipalOrgID SourceAccount SourceArn")?;
+    let mut settings = it.pick("Action FunctionUrlAuthType InvokedViaFunctionUrl Principal PrincipalOrgID SourceAccount SourceArn")?;
     settings["StatementId"] = json!(id);
     stack.add(it, Permission { function, id: id.clone(), settings }).map(|()| Ok(return_values(&id, [("Id", &id)])))
 }

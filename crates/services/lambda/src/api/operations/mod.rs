@@ -11,6 +11,7 @@ mod layers;
 mod mappings;
 mod permissions;
 mod tags;
+mod urls;
 
 pub use aliases::*;
 pub use concurrency::*;
@@ -21,6 +22,7 @@ pub use layers::*;
 pub use mappings::*;
 pub use permissions::*;
 pub use tags::*;
+pub use urls::*;
 
 fn date(time: base::Timestamp) -> String {
     time.calendar().strftime("%Y-%m-%dT%H:%M:%S%.3f+0000").to_string()

@@ -1,0 +1,66 @@
+//! A function's result as an HTTP response.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use http::{
+    HeaderName, HeaderValue, StatusCode,
+    header::{CONTENT_TYPE, SET_COOKIE},
+};
+use serde_json::Value;
+
+pub type Response = http::Response<Bytes>;
+
+/// The server frames the response and names the request, so a function's word on these is dropped.
+const SET_BY_THE_SERVER: [&str; 8] =
+    ["connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "x-amzn-requestid"];
+
+/// Reads a result in payload format 2.0, where one with no `statusCode` is the body. The error says what is malformed.
+pub fn from_result(result: &Bytes) -> Result<Response, String> {
+    let mut response = match serde_json::from_slice(result) {
+        Ok(described @ Value::Object(_)) if !described["statusCode"].is_null() => from_description(described)?,
+        Ok(Value::String(text)) => Response::new(text.into()),
+        _ => Response::new(result.clone()),
+    };
+    response.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+    Ok(response)
+}
+
+fn from_description(mut result: Value) -> Result<Response, String> {
+    let status = text_of(result["statusCode"].take()).parse::<StatusCode>().ok();
+    let status = status.filter(|it| (200..600).contains(&it.as_u16())).ok_or("statusCode must be from 200 to 599")?;
+    let body = text_of(result["body"].take());
+    let mut response = Response::new(match &*text_of(result["isBase64Encoded"].take()) {
+        "true" => STANDARD.decode(body).map_err(|_| "body must be base64, as isBase64Encoded says")?.into(),
+        _ => body.into(),
+    });
+    *response.status_mut() = status;
+    match result["headers"].take() {
+        Value::Object(headers) => headers.into_iter().try_for_each(|(name, value)| add(&mut response, &name, value))?,
+        Value::Null => {}
+        _ => return Err("headers must be an object".into()),
+    }
+    match result["cookies"].take() {
+        Value::Array(cookies) => cookies.into_iter().try_for_each(|it| add(&mut response, SET_COOKIE.as_str(), it))?,
+        Value::Null => {}
+        _ => return Err("cookies must be a list".into()),
+    }
+    Ok(response)
+}
+
+fn add(response: &mut Response, name: &str, value: Value) -> Result<(), String> {
+    let malformed = || format!("the header {name:.100?} has a name or a value that HTTP can't carry");
+    let name = HeaderName::try_from(name).map_err(|_| malformed())?;
+    if value.is_null() || SET_BY_THE_SERVER.contains(&name.as_str()) {
+        return Ok(());
+    }
+    let value = HeaderValue::try_from(text_of(value)).map_err(|_| malformed())?;
+    response.headers_mut().try_append(name, value).map(drop).map_err(|_| "there are too many headers".into())
+}
+
+fn text_of(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}

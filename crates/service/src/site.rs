@@ -1,0 +1,150 @@
+//! A site is a function URL or an API: its requests and responses are the user's own, and not those of an AWS API.
+//!
+//! A site has two addresses. `SERVER/_KIND/ID/` works wherever the server's own address does. `ID.KIND.HOST` needs a
+//! name that resolves, and is an origin of its own. The first shares the console's origin, so a browser gets a sandboxed
+//! page there, and nothing that holds for the whole origin passes in either direction.
+
+use auth::{Caller, Rejection};
+use aws_protocol::ApiError;
+use bytes::Bytes;
+use hyper::{
+    HeaderMap,
+    body::Incoming,
+    header::{AUTHORIZATION, CONTENT_SECURITY_POLICY, COOKIE, HOST, HeaderValue},
+    http::request::Parts,
+};
+
+use crate::{
+    RawCall,
+    body::{self, BodyKind, Limit, Share},
+    header, is_from_browser,
+};
+
+/// Without `allow-same-origin`, the page has an origin that equals no other.
+const SANDBOX: &str = "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads";
+/// A browser applies these to more than the page that has them.
+const FOR_THE_WHOLE_ORIGIN: [&str; 10] = [
+    "accept-ch",
+    "alt-svc",
+    "clear-site-data",
+    "nel",
+    "origin-agent-cluster",
+    "report-to",
+    "service-worker-allowed",
+    "set-cookie",
+    "strict-transport-security",
+    "www-authenticate",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SiteKind {
+    FunctionUrl,
+}
+
+impl SiteKind {
+    const ALL: [Self; 1] = [Self::FunctionUrl];
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::FunctionUrl => "lambda-url",
+        }
+    }
+
+    fn labelled(label: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.label().eq_ignore_ascii_case(label))
+    }
+
+    /// Returns the address of a site, with no final slash.
+    pub fn url(self, server_url: &str, id: &str) -> String {
+        format!("{server_url}/_{}/{id}", self.label())
+    }
+}
+
+/// The site that a request is for.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub kind: SiteKind,
+    pub id: &'a str,
+    /// This is the path within the site.
+    pub path: &'a str,
+    shares_origin: bool,
+    request: &'a Parts,
+}
+
+impl<'a> Site<'a> {
+    /// Every request to a site's own host is for the site, so that its pages reach nothing else there.
+    pub fn of(request: &'a Parts) -> Option<Self> {
+        Self::by_host(request).or_else(|| Self::by_path(request))
+    }
+
+    fn by_host(request: &'a Parts) -> Option<Self> {
+        let host = request.headers.get(HOST)?;
+        // Every kind's label has a hyphen, and most hosts have none.
+        let mut labels = host.as_bytes().contains(&b'-').then(|| host.to_str().ok())??.split('.');
+        let (id, kind) = (labels.next()?, SiteKind::labelled(labels.next()?)?);
+        Some(Self { kind, id, path: request.uri.path(), shares_origin: false, request })
+    }
+
+    fn by_path(request: &'a Parts) -> Option<Self> {
+        let (label, rest) = request.uri.path().strip_prefix("/_")?.split_once('/')?;
+        let (id, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
+        Some(Self { kind: SiteKind::labelled(label)?, id, path, shares_origin: true, request })
+    }
+
+    /// Returns the headers that the site gets. A browser's cookies and passwords for the server are not among them.
+    pub fn request_headers(&self, call: &RawCall) -> HeaderMap {
+        let mut headers = self.request.headers.clone();
+        if self.shares_origin && is_from_browser(self.request) {
+            headers.remove(COOKIE);
+            if header(self.request, AUTHORIZATION).is_some_and(|it| it.to_ascii_lowercase().starts_with("basic")) {
+                headers.remove(AUTHORIZATION);
+            }
+        }
+        let origin = call.peer.origin;
+        let forwarded = [
+            ("x-forwarded-for", origin.address.map(|address| address.to_string()).unwrap_or_default()),
+            ("x-forwarded-port", call.services.address.socket.port().to_string()),
+            ("x-forwarded-proto", crate::scheme(origin.is_secure).into()),
+        ];
+        for (name, value) in forwarded {
+            headers.insert(name, value.try_into().expect("an address is a header value"));
+        }
+        headers
+    }
+
+    /// Keeps a response from acting on the server's origin.
+    pub fn confine(&self, response: &mut HeaderMap) {
+        if self.shares_origin {
+            response.append(CONTENT_SECURITY_POLICY, HeaderValue::from_static(SANDBOX));
+            if is_from_browser(self.request) {
+                FOR_THE_WHOLE_ORIGIN.into_iter().for_each(|name| drop(response.remove(name)));
+            }
+        }
+    }
+}
+
+impl RawCall<'_> {
+    /// Reads the body of a request to a site, whose signature, if any, is the site's own business.
+    pub async fn read_unsigned(&self, body: &mut Incoming, limit: Limit) -> Result<(Bytes, Share), ApiError> {
+        let budget = &*self.services.budget;
+        let arrived = body::read(budget, body, limit, self.peer.is_authenticated(), |_| ()).await?;
+        arrived.load(budget, BodyKind::Messages).await
+    }
+
+    /// Reads the body of a request to a site that needs a signature for `service`. Even `--dev` asks for one.
+    pub async fn read_signed(
+        &self,
+        service: &str,
+        body: &mut Incoming,
+        limit: Limit,
+    ) -> Result<(Caller, Bytes, Share), ApiError> {
+        match self.signature {
+            Ok(signature) if signature.service() == service => {}
+            Ok(_) => return Err(crate::rejected(Rejection::Mismatch)),
+            Err(rejection) => return Err(crate::rejected(rejection.clone())),
+        }
+        let (caller, arrived) = self.read_and_authenticate(body, limit).await?;
+        let (bytes, share) = arrived.load(&self.services.budget, BodyKind::Messages).await?;
+        Ok((caller, bytes, share))
+    }
+}
