@@ -232,3 +232,10 @@ def test_a_server_that_starts_from_a_template_lets_its_handler_answer(start_serv
     resources = {"Provider": provider, "Thing": thing, "Jobs": {**queue(), "DependsOn": "Thing"}}
     (file := tmp_path / "template.json").write_text(template(resources))
     assert Stack(start_server("--template", file, "--stack", "shop"), "shop").queues() == {"Jobs"}
+
+
+def test_one_that_was_never_created_is_no_replacement_when_the_deploy_goes_on(stack, provider):
+    assert stack.deploy(provider.template(Create="fail"), DisableRollback=True) == "CREATE_FAILED"
+    changes = stack.change_set(provider.template({"Other": queue()}, Create="fail"))["Changes"]
+    [thing] = [it["ResourceChange"] for it in changes if it["ResourceChange"]["LogicalResourceId"] == "Thing"]
+    assert thing["Replacement"] == "False"

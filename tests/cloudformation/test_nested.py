@@ -1,5 +1,8 @@
 """Nested stacks are deployed with the one around them, and read as stacks of their own."""
 
+import json
+
+import pytest
 from cloudformation.helpers import FAILING, Stack, error_of, template
 from stacks.helpers import queue, ref, resource
 
@@ -72,3 +75,17 @@ def test_a_file_in_a_bucket_is_included(stack):
     include = {"Name": "AWS::Include", "Parameters": {"Location": {"Fn::Sub": "s3://${AWS::StackName}/more.yaml"}}}
     stack.deploy(template({"Jobs": queue(), "Fn::Transform": include}))
     assert stack.queues() == {"Jobs", "More"}
+
+
+@pytest.mark.parametrize("leaves_by", ["an update", "the deletion"])
+def test_a_retained_nested_stack_keeps_its_resources_only_when_it_leaves(stack, leaves_by):
+    def retained(inner):
+        body = json.loads(nesting(stack, inner))
+        body["Resources"]["Orders"]["DeletionPolicy"] = "Retain"
+        return json.dumps(body)
+
+    stack.deploy(retained({**JOBS, "Spare": queue()}))
+    stack.deploy(retained(JOBS))
+    assert stack.queues() == {"Orders-Jobs"}
+    status = stack.delete() if leaves_by == "the deletion" else stack.deploy(template({"Other": queue()}))
+    assert status.endswith("E_COMPLETE") and "Orders-Jobs" in stack.queues()

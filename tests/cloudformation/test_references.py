@@ -94,3 +94,47 @@ def test_under_dev_a_missing_reference_is_an_event_and_no_failure(new_stack, dev
     stack = new_stack(dev)
     assert stack.deploy(template(using(KEY="{{resolve:ssm:/nowhere}}"))) == "CREATE_COMPLETE"
     assert "Parameter Store has no such parameter" in stack.reasons("Work")
+
+
+@pytest.mark.parametrize(
+    ("made", "telling"),
+    [
+        ({"Fn::Select": [1, {"Fn::Split": [":", ref("Login")]}]}, "horse"),
+        ({"Fn::Base64": ref("Login")}, "YW5uOmhvcnNl"),
+    ],
+    ids=["a part", "an encoding"],
+)
+def test_what_is_made_of_a_secret_is_secret_too(stack, made, telling):
+    body = template({"Work": inline_function(Runtime=made)}, Parameters={"Login": {"Type": "String", "NoEcho": True}})
+    reason = stack.change_set(body, Parameters=given(Login="ann:horse"))["StatusReason"]
+    assert "****" in reason and telling not in reason
+
+
+def test_a_name_that_comes_from_a_secret_is_not_in_the_audit_log(stack):
+    stack.server.client("secretsmanager").create_secret(Name=stack.name, SecretString=f"{stack.name}-stapler")
+    stack.deploy(template({"Jobs": queue(QueueName=f"{{{{resolve:secretsmanager:{stack.name}}}}}")}))
+    assert stack.queues() == {"stapler"} and "stapler" not in stack.server.output
+
+
+def test_a_change_set_deploys_the_parameters_value_that_was_reviewed(stack, stored):
+    path = f"/{stack.name}/mode"
+    declared = {"Mode": {"Type": "AWS::SSM::Parameter::Value<String>", "Default": path}}
+    made = stack.change_set(template(using(MODE=ref("Mode")), Parameters=declared))
+    stack.server.client("ssm").put_parameter(Name=path, Value="newer", Overwrite=True)
+    stack.api.execute_change_set(ChangeSetName=made["ChangeSetId"])
+    assert stack.wait() == "CREATE_COMPLETE" and stack.variables() == {"MODE": "new"}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"Fn::Sub": "{{resolve:secretsmanager:${Database.MasterUserSecret.SecretArn}:SecretString:password}}"},
+        "{{resolve:ssm:/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64}}",
+    ],
+    ids=["a database's secret", "a public parameter"],
+)
+def test_a_reference_to_what_yukue_lacks_does_not_stop_the_stack(new_stack, server, dev, value):
+    body = template({"Database": resource("RDS::DBInstance"), "Jobs": queue(), **using(VALUE=value)})
+    for stack in (new_stack(server), new_stack(dev)):
+        assert stack.deploy(body) == "CREATE_COMPLETE" and stack.queues() == {"Jobs"}
+        assert stack.reasons("Work").strip()

@@ -207,7 +207,8 @@ def test_a_type_that_does_not_run_is_listed_and_its_names_resolve(stack):
         "Custom": {"Type": "Custom::Thing"},
     }
     plan = stack.plan(sam(outputs, Queue=QUEUE, **left_out))
-    assert notes(plan) == [f"{name}: {it['Type']} is left out." for name, it in left_out.items()]
+    why = {"Custom": ", as its ServiceToken is no function that runs here"}
+    assert notes(plan) == [f"{name}: {it['Type']} is left out{why.get(name, '')}." for name, it in left_out.items()]
     assert changed(plan) == {"Queue"}
     assert plan["outputs"] == {
         "Table": "orders",

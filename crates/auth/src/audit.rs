@@ -51,6 +51,8 @@ fn quoted(resource: &str) -> String {
 
 impl Caller {
     pub(crate) fn logged(&self, request: AuthRequest, outcome: Result<(), Denied>) -> Result<(), Denied> {
+        let quoted =
+            |resource: &str| self.mask.as_ref().map_or_else(|| quoted(resource), |mask| quoted(&mask(resource)));
         match &outcome {
             Err(Denied { action, resource, why, .. }) => {
                 self.access.denials.log(format_args!("{self} asked for {action} on {} {why}", quoted(resource)));

@@ -20,7 +20,11 @@ pub struct Caller {
     region: Option<CompactString>,
     /// This is the last change that was logged for the caller.
     pub(crate) change: Mutex<Option<Box<str>>>,
+    pub(crate) mask: Option<Mask>,
 }
+
+/// This takes secrets out of the resources that the log names.
+pub type Mask = Arc<dyn Fn(&str) -> String + Send + Sync>;
 
 /// A caller as it is stored with work that goes on after a restart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,7 +152,11 @@ impl Caller {
     }
 
     pub(crate) fn new(access: &Arc<Access>, principal: Principal, origin: Origin) -> Self {
-        Self { access: access.clone(), principal, origin, region: None, change: Mutex::default() }
+        Self { access: access.clone(), principal, origin, region: None, change: Mutex::default(), mask: None }
+    }
+
+    pub fn masking(self, mask: Mask) -> Self {
+        Self { mask: Some(mask), ..self }
     }
 
     pub fn in_region(self, region: Option<&str>) -> Self {
@@ -243,7 +251,8 @@ impl Caller {
 
 impl Clone for Caller {
     fn clone(&self) -> Self {
-        Self::new(&self.access, self.principal.clone(), self.origin).in_region(self.region())
+        let same = Self::new(&self.access, self.principal.clone(), self.origin).in_region(self.region());
+        Self { mask: self.mask.clone(), ..same }
     }
 }
 

@@ -66,7 +66,8 @@ fn has_wildcard(list: &[String]) -> bool {
 
 /// An entry is a name in any case, `*`, or a scheme with any host, such as `https://*`.
 fn allows(list: &[String], name: &str) -> bool {
-    let has_scheme = |entry: &str| entry.strip_suffix('*').is_some_and(|it| it.ends_with("://") && name.starts_with(it));
+    let has_scheme =
+        |entry: &str| entry.strip_suffix('*').is_some_and(|it| it.ends_with("://") && name.starts_with(it));
     has_wildcard(list) || list.iter().any(|entry| entry.eq_ignore_ascii_case(name) || has_scheme(entry))
 }
 

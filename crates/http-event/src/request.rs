@@ -80,7 +80,13 @@ impl Request<'_> {
 
     fn cookies(&self) -> Vec<String> {
         let lines = Vec::from_iter(self.headers.get_all(COOKIE).iter().map(|line| text_of(line.as_bytes())));
-        lines.iter().flat_map(|line| line.split(';')).map(str::trim).filter(|it| !it.is_empty()).map(Into::into).collect()
+        lines
+            .iter()
+            .flat_map(|line| line.split(';'))
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .map(Into::into)
+            .collect()
     }
 
     /// As on AWS, a form and a body with no type count as binary.

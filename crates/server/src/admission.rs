@@ -90,9 +90,7 @@ impl Server {
                 pending.hash_body(bytes);
                 (raw.authenticate(pending)?, Arrived::InOneFrame(std::mem::take(bytes)))
             }
-            RequestBody::Arriving(body) => {
-                Box::pin(raw.read_and_authenticate(body, (api.body_limit)(request))).await?
-            }
+            RequestBody::Arriving(body) => Box::pin(raw.read_and_authenticate(body, (api.body_limit)(request))).await?,
         };
         let (body, share) = arrived.load(budget, (api.body_kind)(request)).await?;
         if let Route::Unnamed = route {

@@ -43,6 +43,9 @@ pub trait Environment {
         None
     }
 
+    /// It is told what a function has made of a text, which is secret if the text is.
+    fn derive(&self, _text: &str, _results: &[&str]) {}
+
     /// Takes the two parts of `{{resolve:service:key}}`.
     fn look_up(&self, _service: &str, _key: &str) -> Lookup {
         Lookup::Missing

@@ -57,7 +57,9 @@ impl Resolver<'_> {
             ("Split", [delimiter, text]) => {
                 let text = self.resolved_text(text)?;
                 self.count_bytes(32 * text.len())?;
-                text.split(&self.text(delimiter)?).collect()
+                let parts = Vec::from_iter(text.split(&self.text(delimiter)?));
+                self.environment.derive(&text, &parts);
+                parts.into()
             }
             ("Select", [index, items]) => {
                 let index = self.resolved_text(index)?;
@@ -85,7 +87,12 @@ impl Resolver<'_> {
             ("GetStackOutput", [output]) => {
                 self.import(word, &output_key(&self.text(&output["StackName"])?, &self.text(&output["OutputName"])?))?
             }
-            ("Base64", [text]) => STANDARD.encode(self.resolved_text(text)?).into(),
+            ("Base64", [text]) => {
+                let text = self.resolved_text(text)?;
+                let encoded = STANDARD.encode(&text);
+                self.environment.derive(&text, &[&encoded]);
+                encoded.into()
+            }
             ("Cidr", [block, count, bits]) => match self.tracking_placeholders(|| self.resolved_text(block))? {
                 (placeholder, true) => json!([placeholder]),
                 (block, _) => crate::cidr::subnets(&block, &self.resolved_text(count)?, &self.resolved_text(bits)?)

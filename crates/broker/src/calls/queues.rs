@@ -1,11 +1,11 @@
 //! The calls on queues and their settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use auth::Caller;
 use base::Page;
 use queue::{
-    Attributes, Counts, Definition, Permission, QueueName, RedrivePolicy, Refusal, Seq, Settings, Tags,
+    Among, Attributes, Counts, Definition, Permission, QueueName, RedrivePolicy, Refusal, Seq, Settings, Tags,
     limits::QueuesPerPage,
 };
 use serde::{Deserialize, Serialize};
@@ -67,7 +67,8 @@ impl Command for TakesDeadLetters {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct DeleteQueue {
     by: String,
-    only_if_empty: bool,
+    /// The queue is deleted only if it holds no message but these.
+    expendable: Option<BTreeSet<Seq>>,
 }
 
 impl Command for DeleteQueue {
@@ -77,7 +78,11 @@ impl Command for DeleteQueue {
     async fn run(&mut self, shard: &Shard, name: &QueueName) -> Result<Self::Output> {
         name.check_is_users()?;
         let delete = shard.run(|state, now| {
-            if self.only_if_empty && state.on_queue(name, now, |queue, _| queue.counts().total())? > 0 {
+            if let Some(seqs) = &self.expendable
+                && state.on_queue(name, now, |queue, _| {
+                    queue.counts().total() > queue.peek_from(0, Among::Seqs(seqs), seqs.len(), |_| true).0.len()
+                })?
+            {
                 return Err(Refusal::invalid(format!("A message has just arrived in {}.", name.name())));
             }
             state.delete(name, self.by.clone(), now)
@@ -169,18 +174,19 @@ impl Broker {
     }
 
     pub fn delete_queue<'a>(&'a self, caller: &'a Caller, name: &'a QueueName) -> Call<'a, ()> {
-        Box::pin(self.on_queue(
-            caller,
-            "sqs:DeleteQueue",
-            name,
-            DeleteQueue { by: caller.name(), only_if_empty: false },
-        ))
+        Box::pin(self.on_queue(caller, "sqs:DeleteQueue", name, DeleteQueue { by: caller.name(), expendable: None }))
     }
 
-    /// Deletes a queue if it is empty. That is one command, so no message can arrive between the check and the
-    /// deletion.
-    pub fn delete_empty_queue<'a>(&'a self, caller: &'a Caller, name: &'a QueueName) -> Call<'a, ()> {
-        Box::pin(self.on_queue(caller, "sqs:DeleteQueue", name, DeleteQueue { by: caller.name(), only_if_empty: true }))
+    /// Deletes a queue if it is empty but for some messages. That is one command, so no message can arrive between the
+    /// check and the deletion.
+    pub fn delete_empty_queue<'a>(
+        &'a self,
+        caller: &'a Caller,
+        name: &'a QueueName,
+        but_for: BTreeSet<Seq>,
+    ) -> Call<'a, ()> {
+        let delete = DeleteQueue { by: caller.name(), expendable: Some(but_for) };
+        Box::pin(self.on_queue(caller, "sqs:DeleteQueue", name, delete))
     }
 
     pub fn purge_queue<'a>(&'a self, caller: &'a Caller, name: &'a QueueName) -> Call<'a, ()> {

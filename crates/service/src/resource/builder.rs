@@ -151,7 +151,12 @@ impl<'a> StackBuilder<'a> {
             Err(refusal) if self.is_for_a_placeholder(it, &refusal) => {
                 Ok(self.leave_out(it, None, "it needs a resource that is left out"))
             }
-            Err(refusal) => Err(it.with_cause(refusal)),
+            Err(refusal) => match it.with_cause(refusal) {
+                refusal if refusal.text.contains("{{resolve:ssm:/aws/service/") && !self.has_previous(it) => {
+                    Ok(self.leave_out(it, None, "it needs one of AWS's public parameters"))
+                }
+                refusal => Err(refusal),
+            },
         }
     }
 
@@ -252,11 +257,9 @@ impl<'a> StackBuilder<'a> {
             let (other, region) = (&id.region, self.region());
             return Err(it.diagnostic(format!("The {id} would be in {other}, and this stack is in {region}.")));
         }
-        let retains =
-            |policy| Ok::<_, Diagnostic>(it.attribute(policy)?.is_some_and(|policy| policy.starts_with("Retain")));
         let is_first = self.collected.entries.borrow().iter().all(|(entry, _)| entry.logical_id != logical_id);
         let (outlasts_removal, outlasts_replacement) =
-            (retains("DeletionPolicy")?, is_first && retains("UpdateReplacePolicy")?);
+            (retains(it, "DeletionPolicy")?, is_first && retains(it, "UpdateReplacePolicy")?);
         let entry = Entry { logical_id, resource, outlasts_removal, outlasts_replacement, state: State::Settled };
         self.collected.entries.borrow_mut().push((entry, self.place(it)));
         Ok(())
@@ -319,6 +322,11 @@ impl<'a> StackBuilder<'a> {
         let is_in_other_account = Arn::parse(arn).is_some_and(|arn| arn.account != self.account().to_string());
         self.has_service_of(arn) && !is_in_other_account && !is_kept_elsewhere(arn)
     }
+}
+
+/// Tells whether an entry's `DeletionPolicy` or `UpdateReplacePolicy` keeps its resource.
+pub fn retains(it: &Properties, policy: &str) -> Result<bool> {
+    Ok(it.attribute(policy)?.is_some_and(|policy| policy.starts_with("Retain")))
 }
 
 /// Tells whether a value is a dynamic reference, or the path that stands for a value in Parameter Store.

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use base::{Account, Result};
 use queue::{QueueName, Settings};
 
-pub use builder::{Built, Entry, PackedCode, StackBuilder, State, is_kept_elsewhere, is_within, left_out};
+pub use builder::{Built, Entry, PackedCode, StackBuilder, State, is_kept_elsewhere, is_within, left_out, retains};
 pub use deploy::{Deploy, PlannedState, code_digest, code_prefix, found};
 pub use kinds::{AnyResource, Kind, Phase, Resources, Storable, StoredResource};
 pub use policy_document::policy_document;

@@ -81,11 +81,14 @@ impl CloudFormation {
         let mut design = Design::default();
         if let Some(source) = request.source {
             let caller = self.acting(request.caller, stack, request.settings);
-            design = self.design(&caller, stack, source, request.settings).await?.map_err(|wrong| Failure {
-                error: Error::Invalid(wrong.in_file(&source.file)),
-                logical_id: wrong.about,
-                is_of_template: true,
-            })?;
+            design =
+                self.design(&caller, stack, source, request.settings, request.options).await?.map_err(|wrong| {
+                    Failure {
+                        error: Error::Invalid(wrong.in_file(&source.file)),
+                        logical_id: wrong.about,
+                        is_of_template: true,
+                    }
+                })?;
         }
         design.secrets.add_all(&stack.secrets);
         let server = self.services.access.server();
@@ -155,7 +158,9 @@ impl Planner<'_> {
     fn way_to_drop(&self) -> String {
         match (self.request.options.is_by_api, self.request.source) {
             (false, _) => DROP_MESSAGES.into(),
-            (true, Some(_)) => format!("deploy with the stack tag {DROP_MESSAGES_TAG}=true"),
+            (true, Some(_)) => {
+                format!("deploy with the stack tag {DROP_MESSAGES_TAG}=true, which holds until it is removed")
+            }
             (true, None) => format!("run `yukue destroy {} --drop-messages`", self.stack.name.name),
         }
     }
@@ -180,7 +185,10 @@ impl Planner<'_> {
     }
 
     fn outlasts(&self, entry: &Entry) -> bool {
+        let leaves = |old: &Listing| self.design.listings.iter().all(|new| new.logical_id != old.logical_id);
+        let keeps_it = |old: &Listing| old.is_retained && is_within(&entry.logical_id, &old.logical_id) && leaves(old);
         self.request.options.skips(&entry.logical_id)
+            || self.stack.listings.iter().any(keeps_it)
             || if self.replaces(entry) { entry.outlasts_replacement } else { entry.outlasts_removal }
     }
 

@@ -26,6 +26,7 @@ pub static API: Api = Api {
         Operation::new("DeleteChangeSet", &DELETE_CHANGE_SET_INPUT, Some(&DELETE_CHANGE_SET_OUTPUT)),
         Operation::new("DeleteStack", &DELETE_STACK_INPUT, None),
         Operation::new("DescribeChangeSet", &DESCRIBE_CHANGE_SET_INPUT, Some(&DESCRIBE_CHANGE_SET_OUTPUT)),
+        Operation::new("DescribeEvents", &DESCRIBE_EVENTS_INPUT, Some(&DESCRIBE_EVENTS_OUTPUT)),
         Operation::new("DescribeStackEvents", &DESCRIBE_STACK_EVENTS_INPUT, Some(&DESCRIBE_STACK_EVENTS_OUTPUT)),
         Operation::new("DescribeStackResource", &DESCRIBE_STACK_RESOURCE_INPUT, Some(&DESCRIBE_STACK_RESOURCE_OUTPUT)),
         Operation::new("DescribeStackResources", &DESCRIBE_STACK_RESOURCES_INPUT, Some(&DESCRIBE_STACK_RESOURCES_OUTPUT)),
@@ -36,6 +37,7 @@ pub static API: Api = Api {
         Operation::new("GetTemplateSummary", &GET_TEMPLATE_SUMMARY_INPUT, Some(&GET_TEMPLATE_SUMMARY_OUTPUT)),
         Operation::new("ListChangeSets", &LIST_CHANGE_SETS_INPUT, Some(&LIST_CHANGE_SETS_OUTPUT)),
         Operation::new("ListExports", &LIST_EXPORTS_INPUT, Some(&LIST_EXPORTS_OUTPUT)),
+        Operation::new("ListHookResults", &LIST_HOOK_RESULTS_INPUT, Some(&LIST_HOOK_RESULTS_OUTPUT)),
         Operation::new("ListImports", &LIST_IMPORTS_INPUT, Some(&LIST_IMPORTS_OUTPUT)),
         Operation::new("ListStackResources", &LIST_STACK_RESOURCES_INPUT, Some(&LIST_STACK_RESOURCES_OUTPUT)),
         Operation::new("ListStacks", &LIST_STACKS_INPUT, Some(&LIST_STACKS_OUTPUT)),
@@ -48,6 +50,7 @@ pub static API: Api = Api {
     errors: &[
         &errors::ALREADY_EXISTS_EXCEPTION,
         &errors::CHANGE_SET_NOT_FOUND_EXCEPTION,
+        &errors::HOOK_RESULT_NOT_FOUND_EXCEPTION,
         &errors::INSUFFICIENT_CAPABILITIES_EXCEPTION,
         &errors::INVALID_CHANGE_SET_STATUS_EXCEPTION,
         &errors::LIMIT_EXCEEDED_EXCEPTION,
@@ -67,6 +70,7 @@ operations! {
     "DeleteChangeSet" => delete_change_set(DeleteChangeSetInput) -> (),
     "DeleteStack" => delete_stack(DeleteStackInput) -> (),
     "DescribeChangeSet" => describe_change_set(DescribeChangeSetInput) -> DescribeChangeSetOutput,
+    "DescribeEvents" => describe_events(DescribeEventsInput) -> DescribeEventsOutput,
     "DescribeStackEvents" => describe_stack_events(DescribeStackEventsInput) -> DescribeStackEventsOutput,
     "DescribeStackResource" => describe_stack_resource(DescribeStackResourceInput) -> DescribeStackResourceOutput,
     "DescribeStackResources" => describe_stack_resources(DescribeStackResourcesInput) -> DescribeStackResourcesOutput,
@@ -77,6 +81,7 @@ operations! {
     "GetTemplateSummary" => get_template_summary(GetTemplateSummaryInput) -> GetTemplateSummaryOutput,
     "ListChangeSets" => list_change_sets(ListChangeSetsInput) -> ListChangeSetsOutput,
     "ListExports" => list_exports(ListExportsInput) -> ListExportsOutput,
+    "ListHookResults" => list_hook_results(ListHookResultsInput) -> ListHookResultsOutput,
     "ListImports" => list_imports(ListImportsInput) -> ListImportsOutput,
     "ListStackResources" => list_stack_resources(ListStackResourcesInput) -> ListStackResourcesOutput,
     "ListStacks" => list_stacks(ListStacksInput) -> ListStacksOutput,
@@ -91,6 +96,7 @@ pub mod errors {
 
     pub const ALREADY_EXISTS_EXCEPTION: ErrorShape = ErrorShape::new("AlreadyExistsException", "AlreadyExistsException", 400, "message");
     pub const CHANGE_SET_NOT_FOUND_EXCEPTION: ErrorShape = ErrorShape::new("ChangeSetNotFoundException", "ChangeSetNotFound", 404, "message");
+    pub const HOOK_RESULT_NOT_FOUND_EXCEPTION: ErrorShape = ErrorShape::new("HookResultNotFoundException", "HookResultNotFound", 404, "message");
     pub const INSUFFICIENT_CAPABILITIES_EXCEPTION: ErrorShape = ErrorShape::new("InsufficientCapabilitiesException", "InsufficientCapabilitiesException", 400, "message");
     pub const INVALID_CHANGE_SET_STATUS_EXCEPTION: ErrorShape = ErrorShape::new("InvalidChangeSetStatusException", "InvalidChangeSetStatus", 400, "message");
     pub const LIMIT_EXCEEDED_EXCEPTION: ErrorShape = ErrorShape::new("LimitExceededException", "LimitExceededException", 400, "message");
@@ -262,6 +268,23 @@ structure! {
 }
 
 structure! {
+    DescribeEventsInput: DESCRIBE_EVENTS_INPUT {
+        stack_name: Option<String> = member("StackName", &STACK_NAME_OR_ID),
+        change_set_name: Option<String> = member("ChangeSetName", &CHANGE_SET_NAME_OR_ID),
+        operation_id: Option<String> = member("OperationId", &STRING),
+        filters: Option<EventFilter> = member("Filters", &EVENT_FILTER),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+    }
+}
+
+structure! {
+    DescribeEventsOutput: DESCRIBE_EVENTS_OUTPUT {
+        operation_events: Option<Vec<OperationEvent>> = member("OperationEvents", &OPERATION_EVENTS),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+    }
+}
+
+structure! {
     DescribeStackEventsInput: DESCRIBE_STACK_EVENTS_INPUT {
         stack_name: String = member("StackName", &STRING).required(),
         next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
@@ -313,6 +336,12 @@ structure! {
     DescribeStacksOutput: DESCRIBE_STACKS_OUTPUT {
         stacks: Option<Vec<Stack>> = member("Stacks", &STACKS),
         next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+    }
+}
+
+structure! {
+    EventFilter: EVENT_FILTER {
+        failed_events: Option<bool> = member("FailedEvents", &BOOLEAN),
     }
 }
 
@@ -393,6 +422,13 @@ structure! {
 }
 
 structure! {
+    HookResultSummary: HOOK_RESULT_SUMMARY {
+        hook_result_id: Option<String> = member("HookResultId", &HOOK_INVOCATION_ID),
+    }
+    .ignored(&["InvocationPoint", "FailureMode", "TypeName", "TypeVersionId", "TypeConfigurationVersionId", "Status", "HookStatusReason", "InvokedAt", "TargetType", "TargetId", "TypeArn", "HookExecutionTarget", "HookCategory"])
+}
+
+structure! {
     ListChangeSetsInput: LIST_CHANGE_SETS_INPUT {
         stack_name: String = member("StackName", &STACK_NAME_OR_ID).required(),
         next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
@@ -415,6 +451,23 @@ structure! {
 structure! {
     ListExportsOutput: LIST_EXPORTS_OUTPUT {
         exports: Option<Vec<Export>> = member("Exports", &EXPORTS),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+    }
+}
+
+structure! {
+    ListHookResultsInput: LIST_HOOK_RESULTS_INPUT {
+        target_type: Option<String> = member("TargetType", &STRING),
+        target_id: Option<String> = member("TargetId", &HOOK_RESULT_ID),
+    }
+    .ignored(&["TypeArn", "Status", "NextToken", "HookCategory"])
+}
+
+structure! {
+    ListHookResultsOutput: LIST_HOOK_RESULTS_OUTPUT {
+        target_type: Option<String> = member("TargetType", &STRING),
+        target_id: Option<String> = member("TargetId", &HOOK_RESULT_ID),
+        hook_results: Option<Vec<HookResultSummary>> = member("HookResults", &HOOK_RESULT_SUMMARIES),
         next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
     }
 }
@@ -459,6 +512,23 @@ structure! {
         stack_summaries: Option<Vec<StackSummary>> = member("StackSummaries", &STACK_SUMMARIES),
         next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
     }
+}
+
+structure! {
+    OperationEvent: OPERATION_EVENT {
+        event_id: Option<String> = member("EventId", &STRING),
+        stack_id: Option<String> = member("StackId", &STRING),
+        operation_id: Option<String> = member("OperationId", &STRING),
+        event_type: Option<String> = member("EventType", &STRING),
+        logical_resource_id: Option<String> = member("LogicalResourceId", &STRING),
+        physical_resource_id: Option<String> = member("PhysicalResourceId", &STRING),
+        resource_type: Option<String> = member("ResourceType", &RESOURCE_TYPE),
+        timestamp: Option<Timestamp> = member("Timestamp", &TIMESTAMP),
+        resource_status: Option<String> = member("ResourceStatus", &STRING),
+        resource_status_reason: Option<String> = member("ResourceStatusReason", &STRING),
+        client_request_token: Option<String> = member("ClientRequestToken", &CLIENT_REQUEST_TOKEN),
+    }
+    .ignored(&["OperationType", "OperationStatus", "StartTime", "EndTime", "ResourceProperties", "HookType", "HookStatus", "HookStatusReason", "HookInvocationPoint", "HookFailureMode", "DetailedStatus", "ValidationFailureMode", "ValidationName", "ValidationStatus", "ValidationStatusReason", "ValidationPath"])
 }
 
 structure! {
@@ -770,9 +840,13 @@ static CLIENT_REQUEST_TOKEN: Shape = Shape::of(Kind::String).min(1.0).max(128.0)
 static CLIENT_TOKEN: Shape = Shape::of(Kind::String).min(1.0).max(128.0);
 static DESCRIPTION: Shape = Shape::of(Kind::String).min(1.0).max(1024.0);
 static EXPORTS: Shape = Shape::of(Kind::List(&member("member", &EXPORT)));
+static HOOK_INVOCATION_ID: Shape = Shape::of(Kind::String).min(36.0).max(36.0).pattern(&HOOK_INVOCATION_ID_REGEX);
+static HOOK_RESULT_ID: Shape = Shape::of(Kind::String).min(1.0).max(1600.0).pattern(&HOOK_RESULT_ID_REGEX);
+static HOOK_RESULT_SUMMARIES: Shape = Shape::of(Kind::List(&member("member", &HOOK_RESULT_SUMMARY)));
 static IMPORTS: Shape = Shape::of(Kind::List(&member("member", &STRING)));
 static NEXT_TOKEN: Shape = Shape::of(Kind::String).min(1.0).max(1024.0);
 static NOTIFICATION_ARNS: Shape = Shape::of(Kind::List(&member("member", &STRING))).max(5.0);
+static OPERATION_EVENTS: Shape = Shape::of(Kind::List(&member("member", &OPERATION_EVENT)));
 static OUTPUTS: Shape = Shape::of(Kind::List(&member("member", &OUTPUT)));
 static PARAMETER_DECLARATIONS: Shape = Shape::of(Kind::List(&member("member", &PARAMETER_DECLARATION)));
 static PARAMETER_VALUE: Shape = Shape::of(Kind::String).sensitive();
@@ -808,6 +882,8 @@ patterns! {
     CHANGE_SET_NAME_REGEX = "[a-zA-Z][-a-zA-Z0-9]*";
     CHANGE_SET_NAME_OR_ID_REGEX = "[a-zA-Z][-a-zA-Z0-9]*|arn:[-a-zA-Z0-9:/]*";
     CLIENT_REQUEST_TOKEN_REGEX = "[a-zA-Z0-9][-a-zA-Z0-9]*";
+    HOOK_INVOCATION_ID_REGEX = "^[a-f0-9]{8}-[a-f0-9]{4}-[a-f0-9]{4}-[a-f0-9]{4}-[a-f0-9]{12}$";
+    HOOK_RESULT_ID_REGEX = "[a-zA-Z][-a-zA-Z0-9]*|arn:[-a-zA-Z0-9:/]*|^[a-f0-9]{8}-[a-f0-9]{4}-[a-f0-9]{4}-[a-f0-9]{4}-[a-f0-9]{12}$";
     RESOURCE_TO_SKIP_REGEX = r"[a-zA-Z0-9]+|[a-zA-Z][-a-zA-Z0-9]*\.[a-zA-Z0-9]+";
     STACK_NAME_OR_ID_REGEX = r"([a-zA-Z][-a-zA-Z0-9]*)|(arn:\b(aws|aws-us-gov|aws-cn)\b:[-a-zA-Z0-9:/._+]*)";
 }

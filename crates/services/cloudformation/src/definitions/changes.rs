@@ -108,7 +108,9 @@ pub fn changes_between(old: &Stack, new: &[Listing], steps: &[Change]) -> Vec<Re
         };
         let has_steps = !verbs_of(&logical_id).is_empty();
         if it.is_deferred || has_steps || has_changed_inside || !properties.is_empty() || !attributes.is_empty() {
-            let is_replaced = !it.is_deferred && !it.reference.is_empty() && it.reference != was.reference;
+            let loses_one = verbs_of(&logical_id).iter().any(|verb| matches!(verb, Verb::Remove | Verb::Retain));
+            let has_new_name = !it.is_deferred && !it.reference.is_empty() && it.reference != was.reference;
+            let is_replaced = has_new_name && (loses_one || !held.contains(&*logical_id));
             let (is_deferred, modify) = (it.is_deferred, change(Action::Modify, logical_id, was));
             changes.push(ResourceChange { is_replaced, is_deferred, properties, attributes, ..modify });
         }

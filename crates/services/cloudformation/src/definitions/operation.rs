@@ -7,6 +7,8 @@
 //!   └─────> Stopped, if the request has disabled the rollback
 //! ```
 
+use std::collections::BTreeMap;
+
 use auth::StoredCaller;
 use base::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -63,6 +65,9 @@ pub struct Options {
     pub is_forced: bool,
     pub client_token: Option<String>,
     pub change_set_arn: Option<String>,
+    /// Parameter Store had these values at these paths when the change set was made.
+    #[serde(default)]
+    pub reviewed_values: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

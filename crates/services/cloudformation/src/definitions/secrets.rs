@@ -22,6 +22,13 @@ impl Secrets {
         self.0.extend(Some(secret).filter(|secret| !secret.trim().is_empty()).map(String::from));
     }
 
+    /// Adds what a function has made of a text with a secret: each piece of the secret, or the whole text's encoding.
+    pub fn add_derived(&mut self, text: &str, results: &[String]) {
+        let inside = Vec::from_iter(self.0.iter().filter(|secret| text.contains(*secret)).cloned());
+        let tells = |result: &&String| inside.iter().any(|secret| secret.contains(*result) || !text.contains(*result));
+        results.iter().filter(tells).for_each(|result| self.add(result));
+    }
+
     pub fn add_all(&mut self, others: &Self) {
         self.0.extend(others.0.iter().cloned());
     }

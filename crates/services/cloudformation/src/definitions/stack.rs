@@ -89,6 +89,9 @@ pub struct Listing {
     pub arn: String,
     /// These keys lead from the outermost source to its own.
     pub source_keys: Vec<String>,
+    /// A nested stack's resources stay on the server when it leaves the stack around it.
+    #[serde(default)]
+    pub is_retained: bool,
     pub description: Option<String>,
     pub parameters: Vec<ParameterValue>,
     /// Those of the outermost stack are in [`StackInfo::outputs`] instead.

@@ -18,7 +18,10 @@ impl Target<'_> {
         if let Some(value) = lambda::resources::public_parameter(region, key) {
             return Lookup::Found(value);
         }
-        let Some(Server { services, caller, .. }) = self.server else { return Lookup::Missing };
+        let Some(Server { services, caller, reviewed_values, .. }) = &self.server else { return Lookup::Missing };
+        if let Some(value) = reviewed_values.get(key).filter(|_| service == "ssm") {
+            return Lookup::Found(value.clone());
+        }
         let (ids, found) = if service == "secretsmanager" {
             let found = services.get::<SecretsManager>().resolve(caller, region, key);
             (secretsmanager::resources::secret_ids(region, key), found.map(|value| (value, true)))
@@ -31,6 +34,8 @@ impl Target<'_> {
             _ if in_template.contains(&false) => Lookup::Pending,
             Err(Error::NotFound(_)) if !in_template.is_empty() => Lookup::Pending,
             Err(Error::NotFound(_)) => Lookup::Missing,
+            // A database that is left out has a stand-in for the ARN of its secret.
+            Err(_) if builder.has_placeholder(key) => Lookup::Missing,
             Err(error) => Lookup::Refused(error.to_string()),
             Ok((_, true)) if service == "ssm" => {
                 Lookup::Refused("It is a SecureString, which needs ssm-secure.".into())
@@ -46,7 +51,7 @@ impl Target<'_> {
 
     /// The thread waits for the server's runtime, which is not its own.
     pub(super) fn read_file(&self, url: &str) -> Result<String> {
-        let Some(Server { services, caller, runtime }) = &self.server else { return Err(in_no_bucket(url)) };
+        let Some(Server { services, caller, runtime, .. }) = &self.server else { return Err(in_no_bucket(url)) };
         runtime.block_on(read_template(services, caller, url))
     }
 }

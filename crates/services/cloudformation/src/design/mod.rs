@@ -24,7 +24,7 @@ use tokio::{runtime::Handle, sync::oneshot};
 
 use crate::{
     CloudFormation, Source,
-    definitions::{DROP_MESSAGES_TAG, Listing, Secrets, Settings, Stack},
+    definitions::{DROP_MESSAGES_TAG, Listing, Options, Secrets, Settings, Stack},
 };
 pub(crate) use lookups::read_template;
 use scope::Scope;
@@ -42,6 +42,8 @@ pub struct Design {
     pub(crate) listings: Vec<Listing>,
     pub(crate) imported: BTreeSet<String>,
     pub(crate) secrets: Secrets,
+    /// These are the texts that functions have taken apart or encoded, each with what came of it.
+    derived: Vec<(String, Vec<String>)>,
     /// The design is not whole, since it needs values that only its deploy will make.
     pub(crate) has_pending: bool,
     /// This is the source with the files that have been read from buckets.
@@ -64,6 +66,7 @@ struct Server<'a> {
     services: &'a Services,
     /// Secrets and files are read as this caller.
     caller: &'a Caller,
+    reviewed_values: BTreeMap<String, String>,
     runtime: Handle,
 }
 
@@ -112,16 +115,17 @@ impl CloudFormation {
         stack: &Stack,
         source: &Source,
         settings: &Settings,
+        options: &Options,
     ) -> base::Result<Result<Design>> {
         let _turn = self.designs.acquire().await.map_err(|error| Error::Unavailable(error.to_string()))?;
         let (services, runtime, exports) = (self.services.clone(), Handle::current(), self.exports_for(&stack.name));
         let (caller, stack, source, settings) = (caller.clone(), stack.clone(), source.clone(), settings.clone());
-        let (sender, design) = oneshot::channel();
+        let (reviewed_values, (sender, design)) = (options.reviewed_values.clone(), oneshot::channel());
         let work = move || {
             let target = Target {
                 definitions: services.definitions,
                 account: &services.node.account,
-                server: Some(Server { services: &services, caller: &caller, runtime }),
+                server: Some(Server { services: &services, caller: &caller, reviewed_values, runtime }),
                 stack: &stack,
                 settings: &settings,
                 exports,
@@ -166,6 +170,9 @@ impl Target<'_> {
         // As on AWS, an output may show a parameter that is marked `NoEcho`.
         let parameters = design.listings.iter().flat_map(|listing| &listing.parameters);
         parameters.filter(|it| it.is_secret).for_each(|it| design.secrets.add(&it.value));
+        for (text, results) in std::mem::take(&mut design.derived) {
+            design.secrets.add_derived(&text, &results);
+        }
         let masked = |it: Diagnostic| Diagnostic { text: design.secrets.mask(&it.text), ..it };
         design.entries = completed.map_err(masked)?;
         design.notes = std::mem::take(&mut design.notes).into_iter().map(masked).collect();

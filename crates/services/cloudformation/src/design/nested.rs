@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base::{Error, Name};
 use serde_json::Value;
-use service::resource::{Built, as_text, left_out, tags};
+use service::resource::{Built, as_text, left_out, retains, tags};
 use template::{Diagnostic, Members, Properties, ReturnValues, StackContext, Template, as_list};
 
 use super::scope::Scope;
@@ -42,7 +42,8 @@ impl Scope<'_> {
         };
 
         let source_keys = self.source_keys.iter().chain([&key]).cloned().collect();
-        let listing = Listing { logical_id, source_keys, ..Listing::default() };
+        let listing =
+            Listing { logical_id, source_keys, is_retained: retains(it, "DeletionPolicy")?, ..Listing::default() };
         let builder = self.builder.nested(it, &name, &source.code);
         let evaluated = Scope::evaluate(target, &builder, &source, &context, listing).map_err(in_outer)?;
         evaluated.notes.into_iter().for_each(|note| it.note(in_outer(note)));

@@ -85,6 +85,10 @@ impl Environment for Scope<'_> {
         of_sibling.or(self.target.exports.get(export)).or(self.target.settings.imports.get(export)).cloned()
     }
 
+    fn derive(&self, text: &str, results: &[&str]) {
+        self.target.design.borrow_mut().derived.push((text.into(), results.iter().map(|&it| it.into()).collect()));
+    }
+
     fn look_up(&self, service: &str, key: &str) -> Lookup {
         self.target.look_up(self.builder, service, key)
     }

@@ -48,8 +48,12 @@ impl Run {
                     let place = Diagnostic { line: None, about: entry.logical_id.clone(), text: String::new() };
                     let why = failure_at(&stack, &format!("stack {}", name.name), &place, error).error.to_string();
                     self.log.fail(&stack, &entry.logical_id, "DELETE", &why);
-                    failure =
-                        Some(format!("{}. It stays in the stack until that is mended.", why.trim_end_matches('.')));
+                    let way_on = match kind {
+                        OperationKind::Delete => ", or DeleteStack is given it in RetainResources",
+                        _ => "",
+                    };
+                    let why = why.trim_end_matches('.');
+                    failure = Some(format!("{why}. It stays in the stack until that is mended{way_on}."));
                     break;
                 }
             };

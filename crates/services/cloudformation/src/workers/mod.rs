@@ -155,7 +155,9 @@ impl Run {
 
     /// Returns the caller that makes the changes.
     fn acting(&self) -> Caller {
-        self.service.acting(&self.caller, &self.stack, &self.stack.settings)
+        let (caller, secrets) =
+            (self.service.acting(&self.caller, &self.stack, &self.stack.settings), self.stack.secrets.clone());
+        caller.masking(Arc::new(move |resource| secrets.mask(resource)))
     }
 
     fn drops_messages(&self) -> bool {

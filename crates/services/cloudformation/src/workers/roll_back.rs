@@ -10,7 +10,7 @@ use super::{
     build::{Replacements, put},
 };
 use crate::{
-    definitions::{OnFailure, OperationKind, Stack, Stage, Status, StoredStack},
+    definitions::{OnFailure, Operation, OperationKind, Stack, Stage, Status, StoredStack},
     resources::Custom,
 };
 
@@ -20,11 +20,28 @@ async fn put_back(deploy: &Deploy<'_>, entry: &Entry, before: &Entry) -> Result<
     if let Some((old, new)) = before.resource.downcast::<Custom>().zip(entry.resource.downcast()) {
         wanted.resource = AnyResource::new(deploy.definitions, old.after(new));
     }
-    let (stored, outcome) = put(deploy, &wanted, entry.resource.exists(deploy).await?).await;
+    let exists = entry.resource.exists(deploy).await?;
+    if exists && let Some(loss) = wanted.resource.loss_if_put(deploy).await? {
+        return Err(Error::invalid(loss + "."));
+    }
+    let (stored, outcome) = put(deploy, &wanted, exists).await;
     let (old_id, id) = (entry.resource.physical_id(), stored.resource.physical_id());
     // The next deploy removes a custom resource that even this update has replaced.
     let replaced = (old_id != id).then(|| (old_id, Some(Entry { state: State::Leaving, ..entry.clone() })));
     outcome.map(|()| replaced.into_iter().chain([(id, Some(stored))]).collect())
+}
+
+/// Says what a rollback has left, and how to go on.
+fn last_sentence(operation: &Operation, not_put_back: &[&str], not_removed: &[&str]) -> String {
+    let way_on = match (operation.options.is_by_api, operation.kind, not_put_back) {
+        _ if not_put_back.is_empty() && not_removed.is_empty() => return "Nothing has changed.".into(),
+        (true, OperationKind::Update, [_, ..]) => {
+            format!("Call ContinueUpdateRollback, with the ResourcesToSkip {} if need be.", not_put_back.join(", "))
+        }
+        (true, OperationKind::Create, _) => "Delete the stack.".into(),
+        _ => "The next deploy will finish.".into(),
+    };
+    format!("Not all could be taken back. {way_on}")
 }
 
 impl Run {
@@ -45,7 +62,7 @@ impl Run {
         let (updated, mut created): (Vec<_>, Vec<_>) = touched.into_iter().partition(|(_, before)| before.is_some());
         created.reverse();
 
-        let (mut undone, mut is_back) = (Replacements::new(), true);
+        let (mut undone, mut not_put_back, mut not_removed) = (Replacements::new(), Vec::new(), Vec::new());
         for (action, steps) in [("UPDATE", updated), ("DELETE", created)] {
             self.log.expect(steps.iter().map(|(entry, _)| &*entry.logical_id), &|_| action);
             for (entry, before) in steps {
@@ -64,7 +81,8 @@ impl Run {
                     Err(Error::Denied(_)) if operation.denied == Some(id.to_string()) => undone.extend(in_doubt()),
                     Err(error) => {
                         self.log.fail(&stack, &entry.logical_id, action, &stack.secrets.mask(error));
-                        is_back = false;
+                        if before.is_some() { &mut not_put_back } else { &mut not_removed }.push(&*entry.logical_id);
+                        undone.extend(in_doubt().into_iter().filter(|_| before.is_none()));
                         continue;
                     }
                 }
@@ -72,15 +90,17 @@ impl Run {
             }
         }
 
+        // As on AWS, a new resource that can't be removed does not keep an update from being rolled back.
+        let is_update = operation.kind == OperationKind::Update;
+        let is_back = not_put_back.is_empty() && (is_update || not_removed.is_empty());
+        let end = last_sentence(&operation, &not_put_back, &not_removed);
         let mut stack = self.stack.clone();
         stack.replace(undone);
         if let Some(previous) = previous.filter(|previous| is_back && !previous.status().is_empty()) {
             stack.return_to(previous.info);
         }
-        let end =
-            if is_back { "Nothing has changed." } else { "Not all could be taken back. The next deploy will finish." };
         let cause = operation.failure.map(|why| format!("{}. ", why.trim_end_matches('.'))).unwrap_or_default();
-        stack.operation.as_mut().expect("it has been started").failure = Some(cause + end);
+        stack.operation.as_mut().expect("it has been started").failure = Some(cause + &end);
         let (stage, status) = match (operation.kind, is_back) {
             (OperationKind::Update, true) => (Stage::Over, Status::UpdateRollbackComplete),
             (OperationKind::Update, false) => (Stage::Stopped, Status::UpdateRollbackFailed),

@@ -8,7 +8,11 @@ use crate::definitions::{LAMBDA, MetricStat, SQS, Subject};
 /// Each has a namespace, its sets of dimensions with their names sorted, and the metrics that are reported for them. The
 /// metrics about throttling never have a point, as nothing is throttled.
 const REPORTED: [(&str, &[&str], &str); 6] = [
-    (LAMBDA, &["", "FunctionName", "FunctionName Resource"], "UrlRequestCount Url4xxCount Url5xxCount UrlRequestLatency"),
+    (
+        LAMBDA,
+        &["", "FunctionName", "FunctionName Resource"],
+        "UrlRequestCount Url4xxCount Url5xxCount UrlRequestLatency",
+    ),
     (LAMBDA, &["", "FunctionName"], "RecursiveInvocationsDropped"),
     (
         LAMBDA,

@@ -101,7 +101,9 @@ async fn invoke(
     let payload = event.to_string();
     drop((request, event, share));
     if payload.len() > PAYLOAD_BYTES {
-        return Err(ApiError::too_large(format!("The request must be smaller than {PAYLOAD_BYTES} bytes as an event.")));
+        return Err(ApiError::too_large(format!(
+            "The request must be smaller than {PAYLOAD_BYTES} bytes as an event."
+        )));
     }
     // A trace header says which invocation is behind a request, which is not for just anyone to say.
     let trace_header = signer.and(header(call.request, TRACE)).map(Into::into);

@@ -74,8 +74,8 @@ impl Lambda {
 
     pub async fn delete_url(&self, caller: &Caller, name: &FunctionName) -> Result<()> {
         self.authorize_url(caller, "lambda:DeleteFunctionUrlConfig", name, self.auth_type_of(name))?;
-        let delete =
-            self.edit_authorized(name, |function| function.urls.remove(&policy_key(name)).ok_or_else(Error::no_resource));
+        let delete = self
+            .edit_authorized(name, |function| function.urls.remove(&policy_key(name)).ok_or_else(Error::no_resource));
         if_not_found(delete.await, Error::no_resource).map(drop)
     }
 

@@ -23,6 +23,9 @@ pub enum Code {
     Inline {
         file: String,
         text: String,
+        /// These are the files of the [`RESPONSE_MODULES`] that go into its zip.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        modules: Vec<String>,
     },
     Object {
         bucket: String,
@@ -31,6 +34,11 @@ pub enum Code {
 }
 
 impl Code {
+    pub(super) fn inline(file: String, text: &str) -> Self {
+        let imported = RESPONSE_MODULES.into_iter().filter(|(name, ..)| text.contains(name));
+        Self::Inline { file, text: text.into(), modules: imported.map(|(_, file, _)| file.into()).collect() }
+    }
+
     /// Returns the zip that was packed for an entry, or else the object that it names. The error says why it has no zip.
     pub(super) fn find(stack: &StackBuilder, it: &Properties, written: &Value) -> Option<Result<Self, String>> {
         let in_uri = written.as_str().and_then(|uri| uri.strip_prefix("s3://")?.split_once('/'));
@@ -54,8 +62,8 @@ impl Code {
                 let zip = deploy.node.store.blobs().get_whole(&(code_prefix(deploy.stack) + digest)).await?;
                 zip.ok_or_else(|| Error::invalid("Its code has not been uploaded."))
             }
-            Self::Inline { file, text } => {
-                let modules = RESPONSE_MODULES.into_iter().filter(|(name, ..)| text.contains(name));
+            Self::Inline { file, text, modules } => {
+                let modules = RESPONSE_MODULES.into_iter().filter(|(_, file, _)| modules.iter().any(|it| it == file));
                 let modules = modules.map(|(_, file, text)| (file, text));
                 crate::zip_of(&Vec::from_iter([(&**file, &**text)].into_iter().chain(modules)))
             }

@@ -136,7 +136,7 @@ fn add_settings_without_effect(stack: &StackBuilder, it: &Properties, settings: 
 fn code(stack: &StackBuilder, it: &Properties, runtime: &str) -> template::Result<Code> {
     let written = it.need::<Value>("Code")?;
     let file = if runtime.starts_with("node") { "index.js" } else { "index.py" }.into();
-    let inline = written["ZipFile"].as_str().map(|text| Ok(Code::Inline { file, text: text.into() }));
+    let inline = written["ZipFile"].as_str().map(|text| Ok(Code::inline(file, text)));
     let nowhere = || Err("Its code must be a path that is written out, inline, or an object in a bucket.".into());
     let code = inline.or_else(|| Code::find(stack, it, &written)).unwrap_or_else(nowhere);
     code.map_err(|why| it.diagnostic_on(if it.resource.is_generated { "CodeUri" } else { "Code" }, why))

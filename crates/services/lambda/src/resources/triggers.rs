@@ -97,7 +97,8 @@ pub fn permission(stack: &StackBuilder, it: &Properties) -> Built {
         return left_out(None, "its source is");
     }
     let id = stack.generated_name(&it.resource.id, 100);
-    let mut settings = it.pick("Action FunctionUrlAuthType InvokedViaFunctionUrl Principal PrincipalOrgID SourceAccount SourceArn")?;
+    let mut settings =
+        it.pick("Action FunctionUrlAuthType InvokedViaFunctionUrl Principal PrincipalOrgID SourceAccount SourceArn")?;
     settings["StatementId"] = json!(id);
     stack.add(it, Permission { function, id: id.clone(), settings }).map(|()| Ok(return_values(&id, [("Id", &id)])))
 }

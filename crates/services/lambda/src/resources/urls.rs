@@ -65,7 +65,9 @@ impl Resource for Url {
 
     fn check(&self, _: &Account) -> Result<()> {
         from_properties::<CreateFunctionUrlConfigRequest>(&self.properties())?;
-        FunctionUrl::new(self.id.clone(), Timestamp(0)).with(&from_properties(&self.properties())?, Timestamp(0)).map(drop)
+        FunctionUrl::new(self.id.clone(), Timestamp(0))
+            .with(&from_properties(&self.properties())?, Timestamp(0))
+            .map(drop)
     }
 
     async fn check_in_plan(&self, plan: &PlannedState<'_>) -> Result<()> {

@@ -1,9 +1,11 @@
 //! The service's resources in templates.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use base::{Account, Error, Result, TagChange, Tags, brief};
 use policy::{Kind, Policy};
-use queue::{Attributes, QueueName, RedrivePolicy, Settings};
+use queue::{Attributes, QueueName, RedrivePolicy, Seq, Settings};
 use serde::{Deserialize, Serialize};
 use service::resource::{
     self, Built, Deploy, OnDuplicate, Phase, PhysicalId, PlannedState, Resource, Resources, StackBuilder, as_attribute,
@@ -82,6 +84,27 @@ impl Queue {
     }
 }
 
+impl Queue {
+    /// Returns the messages with which S3 has tested the queue as a destination. They are nobody's work, so they don't
+    /// keep a stack from being rolled back or deleted.
+    async fn test_events(&self, deploy: &Deploy<'_>) -> Result<BTreeSet<Seq>> {
+        const OLDEST: usize = 100;
+        let parsed = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap_or_default();
+        let is_test = |body: &str| {
+            let body = parsed(body);
+            // A topic wraps it in a notification.
+            let event = body["Message"].as_str().map_or_else(|| body.clone(), parsed);
+            event["Service"] == "Amazon S3" && event["Event"] == "s3:TestEvent"
+        };
+        let oldest = deploy.broker.peek(&deploy.server, &self.name, &Default::default(), 0, OLDEST).await?.messages;
+        Ok(oldest
+            .iter()
+            .filter(|it| it.sender.ends_with(".amazonaws.com") && is_test(&it.body))
+            .map(|it| it.seq)
+            .collect())
+    }
+}
+
 #[async_trait]
 impl Resource for Queue {
     fn physical_id(&self) -> PhysicalId {
@@ -139,13 +162,14 @@ impl Resource for Queue {
     async fn remove(&self, deploy: &Deploy<'_>) -> Result<()> {
         let outcome = match deploy.drops_messages {
             true => deploy.broker.delete_queue(deploy.caller, &self.name).await,
-            false => deploy.broker.delete_empty_queue(deploy.caller, &self.name).await,
+            false => deploy.broker.delete_empty_queue(deploy.caller, &self.name, self.test_events(deploy).await?).await,
         };
         Ok(outcome?)
     }
 
     async fn messages(&self, deploy: &Deploy<'_>) -> Result<usize> {
-        Ok(deploy.broker.describe(&deploy.server, &self.name).await?.1.total())
+        let total = deploy.broker.describe(&deploy.server, &self.name).await?.1.total();
+        Ok(total.saturating_sub(self.test_events(deploy).await?.len()))
     }
 
     async fn loss_if_put(&self, deploy: &Deploy<'_>) -> Result<Option<String>> {

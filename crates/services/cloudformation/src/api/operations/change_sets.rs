@@ -149,7 +149,9 @@ pub async fn execute_change_set(service: &Service, call: &Call<'_>, input: Execu
     check(&stack)?;
     let source: Source = service.load_file(&stack.name, &change_set.source).await?;
     let options = options(input.client_request_token, input.disable_rollback, change_set.on_failure)?;
-    let options = &Options { change_set_arn: Some(arn.clone()), ..options };
+    let reviewed_values =
+        change_set.parameters.iter().filter_map(|it| Some((it.shown().into(), it.resolved.clone()?))).collect();
+    let options = &Options { change_set_arn: Some(arn.clone()), reviewed_values, ..options };
     let request = Request { caller: &call.caller, source: Some(&source), settings: &change_set.settings, options };
     let plan = service.plan(&stack, request).await.ok();
     service.start_deploy((lock, stack), request, plan).await.map(drop)

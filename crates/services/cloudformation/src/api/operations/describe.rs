@@ -1,4 +1,4 @@
-//! The operations that read stacks, and their events, resources and exports.
+//! The operations that read stacks, and their resources and exports.
 
 use std::collections::BTreeMap;
 
@@ -99,33 +99,6 @@ pub async fn list_stacks(service: &Service, call: &Call<'_>, input: ListStacksIn
     views.retain(|view| wanted.is_empty() || wanted.contains(&view.status().to_string()));
     let Page { items, next_token } = page_of(views, input.next_token)?;
     Ok(ListStacksOutput { stack_summaries: Some(items.iter().map(summary).collect()), next_token })
-}
-
-pub async fn describe_stack_events(
-    service: &Service,
-    call: &Call<'_>,
-    input: DescribeStackEventsInput,
-) -> Result<DescribeStackEventsOutput> {
-    let view = service.view(&call.caller, "DescribeStackEvents", call.region, &input.stack_name)?;
-    let last = input.next_token.map(|token| token.parse().map_err(|_| Error::invalid("The NextToken is not valid.")));
-    let (events, next) = service.events(&view, last.transpose()?).await?;
-    let events = events.into_iter().map(|event| StackEvent {
-        stack_id: view.listing.arn.clone(),
-        stack_name: view.listing.name.clone(),
-        event_id: event.id.to_string(),
-        operation_id: event.operation_id.map(|id| id.to_string()),
-        logical_resource_id: Some(event.logical_id),
-        physical_resource_id: Some(event.physical_id),
-        resource_type: Some(event.kind),
-        timestamp: event.at,
-        resource_status: Some(event.status),
-        resource_status_reason: event.reason,
-        client_request_token: event.client_token,
-    });
-    Ok(DescribeStackEventsOutput {
-        stack_events: Some(events.collect()),
-        next_token: next.map(|next| next.to_string()),
-    })
 }
 
 fn resource(view: &View, it: ResourceStatus) -> StackResource {

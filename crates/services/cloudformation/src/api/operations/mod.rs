@@ -4,12 +4,13 @@
 
 mod change_sets;
 mod describe;
+mod events;
 mod stacks;
 mod submission;
 mod templates;
 
 use std::sync::Arc;
 
-pub use {change_sets::*, describe::*, stacks::*, templates::*};
+pub use {change_sets::*, describe::*, events::*, stacks::*, templates::*};
 
 type Service = Arc<crate::CloudFormation>;
