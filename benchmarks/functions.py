@@ -1,4 +1,4 @@
-"""Measures how soon a message reaches a warm Python handler.
+"""Measures how soon a message reaches a warm Python handler, and what a function URL adds to a call.
 
     python3 benchmarks/functions.py [BINARY] [--samples N]
 
@@ -24,6 +24,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 BATCH = 10
 WARM_UP = 20
@@ -128,6 +129,20 @@ def invokes_a_second(client: Client, samples: int) -> float:
     return samples / (ends[-1] - ends[WARM_UP - 1])
 
 
+def added_by_url_seconds(client: Client, samples: int) -> float:
+    """Calls one function directly and through its URL in turns, and returns the difference of the medians."""
+    client.deploy("url", NO_OP)
+    url = client.call("POST", "/2021-10-31/functions/url/url", {"AuthType": "NONE"})["FunctionUrl"]
+    times: dict[str, list[float]] = {f"{FUNCTIONS}/url/invocations": [], urlsplit(url).path: []}
+    for _ in range(WARM_UP + samples):
+        for path, taken in times.items():
+            started = now()
+            client.call("POST", path, {"order": BODY})
+            taken.append(now() - started)
+    direct, by_url = (statistics.median(taken[WARM_UP:]) for taken in times.values())
+    return by_url - direct
+
+
 def send_to_start_seconds(client: Client, samples: int, pipe: Path) -> list[float]:
     """Times each message from its send to its handler's start. Each is sent once the one before is deleted."""
     os.mkfifo(pipe)
@@ -161,10 +176,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, serve(options.binary.resolve(), Path(folder, "data")) as client:
         send = statistics.median(synced_send_seconds(client, options.samples))
         invokes = invokes_a_second(client, options.samples)
+        added = added_by_url_seconds(client, options.samples)
         start = statistics.median(send_to_start_seconds(client, options.samples, Path(folder, "pipe")))
 
     for what, figure, unit in [
         ("Send to a warm handler's start, median", f"{start * 1000:.2f}", "ms"),
+        ("What a function URL adds to a call, median", f"{added * 1000:.2f}", "ms"),
         ("Reference: no-op invokes on one connection", f"{invokes:,.0f}", "invokes/s"),
         ("Reference: synced send, median", f"{send * 1000:.2f}", "ms"),
     ]:
