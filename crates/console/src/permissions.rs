@@ -100,6 +100,7 @@ pub async fn allow_delivery(
                 topic.name
             )));
         }
+        other => return Err(crate::PageError::bad(format!("A policy must allow {service} {}.", other.action()))),
     }
     Ok(())
 }

@@ -2,7 +2,8 @@
 //! `yukue.undelivered`, and its trace says which.
 //!
 //! - `route`: where work is going, and in whose name.
-//! - `recipients`: hands messages to queues, and to the services that have functions, topics and webhooks.
+//! - `recipients`: hands messages to queues, and to the services that have the other destinations.
+//! - `drafts`: what a bus and an API destination take.
 //! - `deliver`: makes one attempt at once, and gives up. A publish, a run and an alarm's action need no more.
 //! - `consumer`: feeds a target from a source, for work that has to wait. A source is a user's queue, or an inbox.
 //! - `undelivered`: the form in which work is kept, and its redelivery.
@@ -10,6 +11,7 @@
 
 mod consumer;
 mod deliver;
+mod drafts;
 mod envelope;
 mod inboxes;
 mod recipients;
@@ -38,10 +40,11 @@ pub use consumer::{
     Attempt, Batch, Consumer, Fit, Handler, Inbox, Limit, Outcome, QueueSource, RetryPolicy, Source, Target, in_slots,
 };
 pub use deliver::{DeadLetter, Fate, Item, Prepared};
+pub use drafts::{BusEvent, HttpParameters};
 pub use envelope::{event_of_envelope, notification_event};
 pub use inboxes::{Backlog, Owner};
 pub use recipients::{Recipient, SUBJECT_ATTRIBUTE};
-pub use route::{Address, Destination, Route, Sender};
+pub use route::{Address, DEFAULT_BUS, Destination, Route, Sender};
 pub use tasks::Tasks;
 pub use trace::{Cause, Kind, Producer, Status, Tree, Verdict};
 pub use undelivered::Undelivered;

@@ -1,5 +1,5 @@
-//! Hands messages to their addresses. The engine knows queues itself, and the services that have functions, topics and
-//! webhooks connect to it.
+//! Hands messages to their addresses. The engine knows queues itself, and the services that have the other
+//! destinations connect to it.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -35,6 +35,9 @@ pub trait Recipient: Send + Sync {
 pub struct Recipients {
     functions: OnceLock<Weak<dyn Recipient>>,
     topics: OnceLock<Weak<dyn Recipient>>,
+    buses: OnceLock<Weak<dyn Recipient>>,
+    apis: OnceLock<Weak<dyn Recipient>>,
+    log_groups: OnceLock<Weak<dyn Recipient>>,
 }
 
 impl Engine {
@@ -47,9 +50,24 @@ impl Engine {
         self.recipients.topics.get_or_init(|| topics);
     }
 
+    pub fn connect_buses(&self, buses: Weak<dyn Recipient>) {
+        self.recipients.buses.get_or_init(|| buses);
+    }
+
+    pub fn connect_apis(&self, apis: Weak<dyn Recipient>) {
+        self.recipients.apis.get_or_init(|| apis);
+    }
+
+    pub fn connect_log_groups(&self, log_groups: Weak<dyn Recipient>) {
+        self.recipients.log_groups.get_or_init(|| log_groups);
+    }
+
     fn recipient(&self, to: &Address) -> Result<Arc<dyn Recipient>> {
         let connected = match to {
             Address::Local(Destination::Function(_)) => &self.recipients.functions,
+            Address::Local(Destination::Bus(_)) => &self.recipients.buses,
+            Address::Local(Destination::Api(_)) => &self.recipients.apis,
+            Address::Local(Destination::LogGroup(_)) => &self.recipients.log_groups,
             Address::OtherAccount(_) => {
                 Err(Refusal::invalid("yukue has one account, and delivers nothing to any other."))?
             }

@@ -7,12 +7,27 @@ use base::{Account, Arn, FunctionName, Name};
 use queue::QueueName;
 use serde::{Deserialize, Serialize};
 
-/// A queue, function or topic on this server.
+/// Every region has a bus of this name, which gets the events of AWS's own services.
+pub const DEFAULT_BUS: &str = "default";
+
+/// In an ARN, these come before the name.
+const BUS: &str = "event-bus/";
+const API: &str = "api-destination/";
+const LOG_GROUP: &str = "log-group:";
+
+/// Something on this server that takes deliveries.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Destination {
     Queue(QueueName),
     Function(FunctionName),
     Topic(Name),
+    /// A draft for a bus is made by [`BusEvent::draft`](crate::BusEvent::draft).
+    Bus(Name),
+    /// A draft's body becomes one line.
+    LogGroup(Name),
+    /// This is an API destination, whose name ends in `/` and its id. A draft's body is that of the request, and it can
+    /// have [`HttpParameters`](crate::HttpParameters).
+    Api(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +74,9 @@ impl Destination {
                 FunctionName::parse(arn, None, "", account).ok().filter(FunctionName::is_valid).map(Self::Function)
             }
             "sns" => Name::from_arn(account, "sns", "", arn).map(Self::Topic),
+            "events" => (Name::from_arn(account, service, BUS, arn).map(Self::Bus))
+                .or_else(|| Name::from_arn(account, service, API, arn).map(Self::Api)),
+            "logs" => Name::from_arn(account, service, LOG_GROUP, arn.trim_end_matches(":*")).map(Self::LogGroup),
             _ => None,
         }
     }
@@ -67,7 +85,7 @@ impl Destination {
         match self {
             Self::Queue(queue) => queue.region(),
             Self::Function(function) => &function.region,
-            Self::Topic(topic) => &topic.region,
+            Self::Topic(name) | Self::Bus(name) | Self::LogGroup(name) | Self::Api(name) => &name.region,
         }
     }
 
@@ -76,7 +94,26 @@ impl Destination {
             Self::Queue(queue) => queue.arn(account),
             Self::Function(function) => function.arn(account),
             Self::Topic(topic) => topic.arn(account, "sns", ""),
+            Self::Bus(bus) => bus.arn(account, "events", BUS),
+            Self::LogGroup(group) => group.arn(account, "logs", LOG_GROUP),
+            Self::Api(api) => api.arn(account, "events", API),
         }
+    }
+
+    /// Returns the action that a sender must be allowed.
+    pub fn action(&self) -> &'static str {
+        match self {
+            Self::Queue(_) => "sqs:SendMessage",
+            Self::Function(_) => "lambda:InvokeFunction",
+            Self::Topic(_) => "sns:Publish",
+            Self::Bus(_) => "events:PutEvents",
+            Self::LogGroup(_) => "logs:PutLogEvents",
+            Self::Api(_) => "events:InvokeApiDestination",
+        }
+    }
+
+    pub fn default_bus(region: &str) -> Self {
+        Self::Bus(Name::new(region, DEFAULT_BUS))
     }
 }
 

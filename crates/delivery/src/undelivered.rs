@@ -104,9 +104,8 @@ impl Engine {
             let action = match &to {
                 _ if self.may_deliver(caller, &to) => return Ok(()),
                 Address::OtherAccount(_) => return Ok(()),
-                Address::Local(Destination::Queue(_)) => "sqs:SendMessage",
-                Address::Local(Destination::Function(_)) => "lambda:InvokeFunction",
-                _ => "sns:Publish",
+                Address::Local(destination) => destination.action(),
+                Address::Webhook { .. } => "sns:Publish",
             };
             let (principal, resource) = (caller.arn(), to.shown(&self.node.account));
             Err(Denied { principal, action: action.into(), resource, why: "which a redrive to it needs" }.into())

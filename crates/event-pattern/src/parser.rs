@@ -15,6 +15,7 @@ type Parsed<T> = Result<T, String>;
 /// The variant says what the pattern is for, which decides how strictly it is read.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Parser {
+    /// A rule's pattern is read in the same way.
     Mapping,
     FilterPolicy,
     /// The pattern has been accepted before, so it only needs to have a meaning.

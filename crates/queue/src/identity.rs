@@ -44,9 +44,10 @@ pub enum EventSource {
     Schedule,
     Alarm,
     Bucket,
+    Bus,
 }
 
-/// The content of the id of a publish, a run, an alarm's action or a bucket's event. Nothing is stored for one that
+/// The content of the id of a publish, a run, an alarm's action or an event. Nothing is stored for one that
 /// succeeds, so its id is all that says where and when it began.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct EventId {
@@ -79,8 +80,14 @@ impl EventId {
     fn in_position(Position { queue: QueueId(queue), seq }: Position) -> Option<Self> {
         let number = (queue >> Self::HASH_BITS).checked_sub(Self::MARK << Self::SOURCE_BITS)?;
         Some(Self {
-            source: *[EventSource::Topic, EventSource::Schedule, EventSource::Alarm, EventSource::Bucket]
-                .get(number as usize)?,
+            source: *[
+                EventSource::Topic,
+                EventSource::Schedule,
+                EventSource::Alarm,
+                EventSource::Bucket,
+                EventSource::Bus,
+            ]
+            .get(number as usize)?,
             source_hash: queue % (1 << Self::HASH_BITS),
             at: Timestamp(seq >> Self::COUNTER_BITS),
             counter: seq % (1 << Self::COUNTER_BITS),

@@ -126,12 +126,15 @@ pub fn clock(at: Timestamp) -> Markup {
     html! { time datetime=(at.calendar()) title=(at.calendar()) { (at.calendar().strftime("%b %-d, %H:%M:%S UTC")) } }
 }
 
-/// Renders a link to a queue, a function or a topic.
+/// Renders a destination, with a link if it has a page.
 pub fn destination(to: &Destination) -> Markup {
     let (kind, name, link) = match to {
         Destination::Queue(queue) => ("Queue", queue.name().to_owned(), links::queue(queue, "")),
         Destination::Function(function) => ("Function", function.to_string(), links::function(function, "")),
         Destination::Topic(topic) => ("Topic", topic.name.clone(), links::topic(topic)),
+        Destination::Bus(bus) => return html! { span { "Bus " (bus.name) } },
+        Destination::LogGroup(group) => return html! { span { "Log group " (group.name) } },
+        Destination::Api(api) => return html! { span { "API destination " (api.name) } },
     };
     html! { span { (kind) " " a href=(link) { (name) } } }
 }

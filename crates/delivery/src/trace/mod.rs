@@ -49,6 +49,7 @@ pub enum Kind {
     Run,
     AlarmAction,
     BucketEvent,
+    BusEvent,
     Invocation,
 }
 
@@ -94,6 +95,7 @@ impl Kind {
             Self::Run => ("Run", "of"),
             Self::AlarmAction => ("Action", "of"),
             Self::BucketEvent => ("Event", "of"),
+            Self::BusEvent => ("Event", "on"),
             Self::Invocation => ("Invocation", "of"),
         }
     }

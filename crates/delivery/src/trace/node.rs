@@ -37,12 +37,15 @@ impl From<EventSource> for Kind {
             EventSource::Schedule => Self::Run,
             EventSource::Alarm => Self::AlarmAction,
             EventSource::Bucket => Self::BucketEvent,
+            EventSource::Bus => Self::BusEvent,
         }
     }
 }
 
 pub fn start_event(source_arn: &str, at: Timestamp) -> Event {
-    let kind = match Arn::parse(source_arn).is_some_and(|arn| arn.service == "sns") {
+    let kind = match Arn::parse(source_arn)
+        .is_some_and(|arn| arn.service == "sns" || arn.resource.starts_with("event-bus/"))
+    {
         true => EventKind::Published { topic: source_arn.into() },
         false => EventKind::Triggered { by: source_arn.into() },
     };
@@ -130,7 +133,8 @@ impl Engine {
 
         // Each record begins with the start, and a run that is published goes on under its own id.
         let (mut starts, mut rest): (Vec<_>, Vec<_>) = events.into_iter().partition(|event| source_in(event).is_some());
-        starts.sort_by_key(|event| matches!(event.kind, EventKind::Published { .. }));
+        let place = |it: &Event| (source_in(it) != of.as_ref(), matches!(it.kind, EventKind::Published { .. }));
+        starts.sort_by_cached_key(|event| (place(event), source_in(event).cloned()));
         starts.dedup_by(|a, b| a.kind == b.kind);
         rest.retain(|event| !matches!(event.kind, EventKind::Queued { id: queued, .. } if queued == id));
         rest.sort_by_key(|event| event.at);

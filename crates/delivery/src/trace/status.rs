@@ -45,6 +45,7 @@ impl Tree {
         self.status = of_children.fold(own, Status::max);
 
         let is_unwanted = self.kind == Kind::Publish && self.led_to.is_empty() && self.left_out == 0;
+        let is_unmatched = self.kind == Kind::BusEvent && !self.has(|it| matches!(it, EventKind::Triggered { .. }));
         let CurrentState::Over { summary } = &mut self.trace.now else { return };
         *summary = String::from(match (self.kind, self.status) {
             (Kind::Invocation, _) => "Ended, or still running",
@@ -53,6 +54,7 @@ impl Tree {
                 "No failure stands. Successes are recorded only under --dev"
             }
             (_, Status::Delivered) if is_unwanted => "No subscription wanted it",
+            (_, Status::Delivered) if is_unmatched => "No rule sent it anywhere",
             (Kind::Publish, Status::Delivered) => "Delivered to every subscription that wanted it",
             (_, Status::Delivered) => "Delivered",
             (_, Status::Waiting) => "Still on its way",

@@ -310,7 +310,8 @@ impl<'a> StackBuilder<'a> {
 
     /// Tells whether an ARN is of a service that takes messages here.
     pub fn has_service_of(&self, arn: &str) -> bool {
-        let is_of_other = Arn::parse(arn).is_some_and(|arn| !["sqs", "sns", "lambda"].contains(&arn.service));
+        const SERVICES: [&str; 5] = ["sqs", "sns", "lambda", "events", "logs"];
+        let is_of_other = Arn::parse(arn).is_some_and(|arn| !SERVICES.contains(&arn.service));
         !is_of_other && !self.is_left_out(arn)
     }
 

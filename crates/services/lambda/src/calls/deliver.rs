@@ -50,11 +50,7 @@ impl Lambda {
     /// Checks that a destination that is being set exists, and that the function's role may deliver to it.
     pub(super) fn check_destination(&self, role: &Caller, destination: Option<&Destination>) -> Result<()> {
         let Some(to) = destination else { return Ok(()) };
-        let operation = match to {
-            Destination::Queue(_) => "SendMessage",
-            Destination::Function(_) => "InvokeFunction",
-            Destination::Topic(_) => "Publish",
-        };
+        let operation = to.action().rsplit(':').next().unwrap_or_default();
         let arn = to.arn(&self.node.account);
         if !self.engine.may_deliver(role, &Address::Local(to.clone())) {
             let text = format!("The function execution role does not have permissions to call {operation} on {arn}");

@@ -6,17 +6,18 @@ use delivery::Destination;
 pub(super) fn for_results(arn: &str, account: &Account) -> Result<Destination> {
     match Destination::from_arn(arn, account) {
         Some(Destination::Queue(queue)) if queue.is_fifo() => Err(invalid(arn)),
+        Some(Destination::LogGroup(_) | Destination::Api(_)) => Err(invalid(arn)),
         Some(destination) => Ok(destination),
-        None if Arn::parse(arn).is_some_and(|arn| ["events", "s3"].contains(&arn.service)) => {
-            Err(Error::invalid(format!("yukue delivers to standard queues, topics and functions, so not to {arn}.")))
-        }
+        None if Arn::parse(arn).is_some_and(|arn| arn.service == "s3") => Err(Error::invalid(format!(
+            "yukue delivers to standard queues, topics, functions and buses, so not to {arn}."
+        ))),
         None => Err(invalid(arn)),
     }
 }
 
 pub(super) fn for_dead_letters(arn: &str, region: &str, account: &Account) -> Result<Destination> {
     match for_results(arn, account)? {
-        Destination::Function(_) => {
+        Destination::Function(_) | Destination::Bus(_) => {
             Err(Error::invalid("DeadLetterConfig's TargetArn must be a standard queue or a topic."))
         }
         other if other.region() != region => {

@@ -1,6 +1,6 @@
 //! Tells a function's destinations, and its dead-letter queue, how an asynchronous call ended.
 
-use delivery::{Address, DeadLetter, Destination, Fate, Item, Prepared, Route, Sender};
+use delivery::{Address, BusEvent, DeadLetter, Destination, Fate, Item, Prepared, Route, Sender};
 use queue::{Draft, RawAttributes, history::Failure};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
@@ -71,7 +71,7 @@ impl Lambda {
             let record = Prepared {
                 id: call.message.id,
                 trace_header: Some(call.trace_header.clone()),
-                drafts: self.records(call, target, result),
+                drafts: self.records(call, target, result, to),
                 follows_a_failure: result.failure.is_some(),
             };
             if let Fate::GivenUp(..) = self.engine.deliver_one(&route, &record).await? {
@@ -114,7 +114,13 @@ impl Lambda {
     }
 
     /// Returns the forms of a destination's record: in full, without the response, and without the request too.
-    fn records(&self, Call { request_id, event, .. }: &Call, target: &Target, result: &CallResult) -> Vec<Draft> {
+    fn records(
+        &self,
+        Call { request_id, event, .. }: &Call,
+        target: &Target,
+        result: &CallResult,
+        to: &Destination,
+    ) -> Vec<Draft> {
         let arn = target.name.qualified_arn(&self.node.account);
         let response_context = result.outcome.as_ref().map(|outcome| match outcome {
             Outcome::Returned(_) => json!({ "statusCode": 200, "executedVersion": target.label }),
@@ -134,7 +140,19 @@ impl Lambda {
             response_context,
             response_payload: outcome.as_ref().and_then(raw),
         };
-        let draft = |record: &Record| Draft::json(serde_json::to_string(record).expect("a record is plain data"));
+        let draft = |record: &Record| {
+            let text = serde_json::to_string(record).expect("a record is plain data");
+            let Destination::Bus(_) = to else { return Draft::json(text) };
+            let ending = if result.failure.is_some() { "Failure" } else { "Success" };
+            let event = BusEvent {
+                source: "lambda",
+                detail_type: &format!("Lambda Function Invocation Result - {ending}"),
+                resources: &[to.arn(&self.node.account), arn.clone()],
+                time: self.node.clock.now(),
+                detail: &text,
+            };
+            event.draft()
+        };
         let full = draft(&record);
         record.response_payload = None;
         let shorter = draft(&record);
