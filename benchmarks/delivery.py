@@ -1,4 +1,4 @@
-"""Measures asynchronous calls, schedules, alarms, webhooks and topics.
+"""Measures asynchronous calls, schedules, alarms, webhooks, topics and buses.
 
     python3 benchmarks/delivery.py [PART ...]
 
@@ -41,6 +41,7 @@ from harness import (
 BOTH_CORES = f"{SERVER_CORE},{LOAD_CORE}"
 CLIENTS = 64
 CALLS, SCHEDULES, ALARMS, NOTIFICATIONS = 15_000, 20_000, 2_000, 2_000
+RULES = 1_000
 ROLE = "arn:aws:iam::000000000000:role/benchmark"
 FUNCTION = "/2015-03-31/functions"
 
@@ -233,5 +234,45 @@ def call_cpu(_: argparse.Namespace) -> None:
     show("CPU an asynchronous call, against a synchronous one", figure)
 
 
+def events(server: Server, operation: str, **members: Any) -> None:
+    server.call("/", json.dumps(members), {"X-Amz-Target": f"AWSEvents.{operation}"})
+
+
+def bus_rules(_: argparse.Namespace) -> None:
+    """All rules share their source and their detail type. The client is slower than the server, so CPU counts too."""
+    turns, count, clients = 10, 200, 8
+
+    def put_events(server: Server, bus: str) -> None:
+        entry = {"EventBusName": bus, "Source": "shop", "DetailType": "order", "Detail": '{"tenant": "t0", "total": 5}'}
+        body, headers = json.dumps({"Entries": [entry] * 10}), {"X-Amz-Target": "AWSEvents.PutEvents"}
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+            for _call in range(count // clients):
+                connection.request("POST", "/", body, headers)
+                assert json.load(connection.getresponse())["FailedEntryCount"] == 0
+
+    with fresh_server("--dev") as server:
+        server.sqs("CreateQueue", QueueName="orders")
+        for bus, rules in {"one": 1, "many": RULES}.items():
+            events(server, "CreateEventBus", Name=bus)
+            for n in range(rules):
+                detail = {"tenant": [f"t{n}" if n % 2 == 0 else {"prefix": f"t{n}"}], "total": [{"numeric": [">", 0]}]}
+                pattern = json.dumps({"source": ["shop"], "detail-type": ["order"], "detail": detail})
+                events(server, "PutRule", EventBusName=bus, Name=f"r{n}", EventPattern=pattern)
+                events(
+                    server, "PutTargets", EventBusName=bus, Rule=f"r{n}", Targets=[{"Id": "q", "Arn": ARN + "orders"}]
+                )
+        seconds, cpu = {"one": 0.0, "many": 0.0}, {"one": 0.0, "many": 0.0}
+        for _turn, bus in itertools.product(range(turns), seconds):
+            began, before = time.time(), cpu_seconds(server.process)
+            in_parallel(clients, lambda _, bus=bus: put_events(server, bus))  # type: ignore[misc]
+            seconds[bus] += time.time() - began
+            cpu[bus] += cpu_seconds(server.process) - before
+        assert server.depth("orders") == 2 * turns * count * 10
+    rate = f"{seconds['one'] / seconds['many']:.2f} times {turns * count * 10 / seconds['one']:,.0f} events a second"
+    show(f"PutEvents with {RULES:,} rules, against one", f"{rate}, at {cpu['many'] / cpu['one']:.2f} times the CPU")
+
+
 if __name__ == "__main__":
-    run_parts(argparse.ArgumentParser(description=__doc__), calls, schedules, alarms, webhooks, topic_cpu, call_cpu)
+    run_parts(
+        argparse.ArgumentParser(description=__doc__), calls, schedules, alarms, webhooks, topic_cpu, call_cpu, bus_rules
+    )

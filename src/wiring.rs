@@ -6,8 +6,8 @@ use service::Definition;
 pub static SERVICES: &[&Definition] = &[
     &sqs::SERVICE,
     &iam::SERVICE,
-    &logs::SERVICE,
     &delivery::SERVICE,
+    &logs::SERVICE,
     &lambda::SERVICE,
     &sns::SERVICE,
     &cloudwatch::SERVICE,

@@ -200,6 +200,7 @@ def members(scene, service):
             "ResourceARN": scene.rule,
             "PutRule.ScheduleExpression": "rate(2 days)",
             "Targets": [{"Id": "a", "Arn": queue.arn}],
+            "ConnectionArn": f"arn:aws:events:{REGION}:{ACCOUNT}:connection/name/id",
             "Tags": tags,
         },
         "scheduler": {

@@ -147,7 +147,7 @@ def test_a_deletion_can_retain_resources_and_can_be_forbidden(stack):
 
 
 def test_what_is_left_out_shows_in_the_events(stack):
-    resources = {"Table": resource("DynamoDB::Table"), "Rule": resource("Events::Rule", EventPattern={"source": ["a"]})}
+    resources = {"Table": resource("DynamoDB::Table"), "Archive": resource("Events::Archive")}
     assert stack.deploy(template({**JOBS, **resources})) == "CREATE_COMPLETE"
     assert stack.reasons("Table").strip() == "AWS::DynamoDB::Table is left out."
     assert "left out" in stack.resources()["Table"]["ResourceStatusReason"]

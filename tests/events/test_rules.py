@@ -1,7 +1,7 @@
 """EventBridge's scheduled rules. Their runs are tested in Rust, on a clock that need not wait for a minute."""
 
 import pytest
-from events.helpers import FAR_OFF, not_valid, refused_for
+from events.helpers import FAR_OFF, not_valid
 
 from harness import REGION
 from harness.functions import ACCOUNT, fields_of, queue_arn, refused
@@ -63,9 +63,6 @@ def test_a_rule_has_tags(events):
         ({"ScheduleExpression": "rate(1 minutes)"}, "Parameter ScheduleExpression is not valid."),
         ({"ScheduleExpression": "at(2030-01-01T00:00:00)"}, "Parameter ScheduleExpression is not valid."),
         ({}, "Parameter(s) EventPattern or ScheduleExpression must be specified."),
-        ({"EventPattern": '{"source": ["shop"]}'}, "only rules with a ScheduleExpression"),
-        ({"ScheduleExpression": FAR_OFF, "EventPattern": '{"source": ["shop"]}'}, "EventPattern"),
-        ({"ScheduleExpression": FAR_OFF, "EventBusName": "shop"}, "event bus default"),
     ],
 )
 def test_a_rule_that_cannot_run_is_refused_with_the_reason(events, unique, settings, reason):
@@ -77,8 +74,8 @@ def test_a_rule_that_cannot_run_is_refused_with_the_reason(events, unique, setti
     ("targets", "reason"),
     [
         ([{"Input": "not json"}], "JSON"),
-        ([{"InputPath": "$.detail"}], "InputPath"),
-        ([{}, {"Arn": f"arn:aws:states:{REGION}:{ACCOUNT}:stateMachine:m"}], "must be a queue, function or topic"),
+        ([{"InputPath": "detail"}], "JSON path"),
+        ([{}, {"Arn": f"arn:aws:states:{REGION}:{ACCOUNT}:stateMachine:m"}], "must be a queue, function, topic"),
         ([{"Input": f'"{"x" * 8191}"'}], "less than or equal to 8192"),
         ([{"RetryPolicy": {"MaximumRetryAttempts": 186}}], "less than or equal to 185"),
     ],
@@ -89,11 +86,6 @@ def test_one_bad_target_refuses_them_all(events, targets, reason):
     with not_valid(reason):
         events.rules.put_targets(Rule=name, Targets=targets)
     assert targets_of(events, name) == []
-
-
-def test_events_cannot_be_put(events):
-    with refused_for("PutEvents", "UnknownOperationException"):
-        events.rules.put_events(Entries=[{"Source": "shop", "DetailType": "order", "Detail": "{}"}])
 
 
 def numbered_targets(count):

@@ -28,6 +28,22 @@ TEMPLATE = """Resources:
 """
 
 
+def fill_buses(server, queue):
+    events, on_bus = server.client("events"), {"EventBusName": "shop"}
+    events.create_event_bus(Name="shop")
+    events.put_permission(**on_bus, StatementId="partner", Action="events:PutEvents", Principal="111122223333")
+    events.put_rule(**on_bus, Name="orders", EventPattern='{"source": ["shop"]}')
+    transformer = {"InputPathsMap": {"n": "$.detail.n"}, "InputTemplate": "order <n>"}
+    events.put_targets(
+        **on_bus, Rule="orders", Targets=[{"Id": "t", "Arn": queue.arn, "InputTransformer": transformer}]
+    )
+    basic = {"BasicAuthParameters": {"Username": "me", "Password": "secret"}}
+    arn = events.create_connection(Name="c", AuthorizationType="BASIC", AuthParameters=basic)["ConnectionArn"]
+    events.create_api_destination(Name="a", ConnectionArn=arn, InvocationEndpoint="http://127.0.0.1/", HttpMethod="PUT")
+    writing = {"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}, "Action": "logs:*", "Resource": "*"}
+    server.client("logs").put_resource_policy(policyName="p", policyDocument=policy(writing))
+
+
 def fill_queues(server):
     sqs = server.client("sqs")
     dead = Queue.create(sqs, "dead")
@@ -119,6 +135,7 @@ def fill_services(server, folder):
     rule = {"Statistic": "Sum", "Period": 60, "EvaluationPeriods": 1, "ComparisonOperator": "GreaterThanThreshold"}
     watch.put_metric_alarm(AlarmName="alarm", **metric, **rule, Threshold=100, OKActions=[])
 
+    fill_buses(server, inbox)
     server.client("ssm").put_parameter(Name="/shop/key", Type="SecureString", Value="secure")
     server.client("secretsmanager").create_secret(Name="shop", SecretBinary=b"\xff")
 
@@ -131,6 +148,7 @@ def fill_services(server, folder):
     return {
         "thrown": thrown,
         "has_secrets": True,
+        "has_buses": True,
         "has_change_sets": True,
         "key": [key["AccessKeyId"], key["SecretAccessKey"]],
     }

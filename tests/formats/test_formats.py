@@ -57,6 +57,16 @@ def check_queues(server, facts):
     return queue
 
 
+def check_buses(server):
+    events, sqs = map(server.client, ["events", "sqs"])
+    assert "partner" in events.describe_event_bus(Name="shop")["Policy"]
+    events.put_events(Entries=[{"EventBusName": "shop", "Source": "shop", "DetailType": "d", "Detail": '{"n": 1}'}])
+    assert bodies(Queue(sqs, sqs.get_queue_url(QueueName="inbox")["QueueUrl"]).drain()) == ["order 1"]
+    assert events.describe_connection(Name="c")["AuthParameters"] == {"BasicAuthParameters": {"Username": "me"}}
+    assert events.describe_api_destination(Name="a")["ApiDestinationState"] == "ACTIVE"
+    assert server.client("logs").describe_resource_policies()["resourcePolicies"][0]["policyName"] == "p"
+
+
 def check_secrets(server):
     ssm, secrets = map(server.client, ["ssm", "secretsmanager"])
     assert ssm.get_parameter(Name="/shop/key:1", WithDecryption=True)["Parameter"]["Value"] == "secure"
@@ -135,6 +145,8 @@ def test_it_opens_whole(archive, kind, new_server, tmp_path, request):
         server.start()
         if "has_secrets" in facts:
             check_secrets(server)
+        if "has_buses" in facts:
+            check_buses(server)
         if "has_change_sets" in facts:
             check_change_sets(server)
         check_services(server, check_queues(server, facts))

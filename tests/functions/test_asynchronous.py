@@ -296,7 +296,7 @@ def test_a_destination_that_cannot_take_events_is_invalid(cloud):
 
 
 @pytest.mark.parametrize(
-    "arn", [f"arn:aws:sns:{REGION}:{ACCOUNT}:missing", f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/default"]
+    "arn", [f"arn:aws:sns:{REGION}:{ACCOUNT}:missing", f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/missing"]
 )
 def test_missing_topics_and_event_buses_are_refused_as_destinations(cloud, arn):
     with invalid():

@@ -126,7 +126,7 @@ def test_a_bucket_notifies_a_queue_whose_policy_names_the_bucket(stack):
     files = {"Files": resource("S3::Bucket", NotificationConfiguration=configuration)}
     assert "must allow s3.amazonaws.com" in stack.refusal({**files, **queue})
 
-    assert "EventBridgeConfiguration has no effect" in notes(stack, {**files, **allowed})
+    assert "EventBridgeConfiguration" not in notes(stack, {**files, **allowed})
     assert stack.queue("Q").take_json()["Event"] == "s3:TestEvent"
     assert stack.deploy({**files, **allowed}) == {}
     for key in ["a.txt", "b.jpg"]:

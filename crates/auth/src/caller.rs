@@ -173,6 +173,10 @@ impl Caller {
         self.origin.address
     }
 
+    pub fn is_service(&self) -> bool {
+        matches!(self.principal, Principal::Service(_))
+    }
+
     pub fn is_on_dev_server(&self) -> bool {
         self.access.is_dev()
     }

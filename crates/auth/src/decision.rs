@@ -29,7 +29,11 @@ const RUNS_CODE: [&str; 10] = [
 ];
 
 /// No policy keeps these actions from the root key, so that a wrong policy can be mended.
-const REPAIRS: [&str; 16] = [
+const REPAIRS: [&str; 20] = [
+    "events:DescribeEventBus",
+    "events:PutPermission",
+    "events:RemovePermission",
+    "events:DeleteEventBus",
     "s3:GetBucketPolicy",
     "s3:PutBucketPolicy",
     "s3:DeleteBucketPolicy",
@@ -224,6 +228,7 @@ impl Caller {
             Key::Absent | Key::ExternalId | Key::FunctionArn | Key::PassedToService | Key::RoleSessionName => None,
             Key::FunctionUrlAuthType | Key::InvokedViaFunctionUrl => None,
             Key::CannedAcl | Key::Delimiter | Key::Encryption | Key::EncryptionKeyId | Key::Prefix => None,
+            Key::EventDetailType | Key::EventSource => None,
         }
     }
 

@@ -15,11 +15,11 @@ use crate::{Address, Engine, Kind};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60 * 60);
 
-/// The function or subscription that an inbox belongs to.
+/// The function, subscription or API destination that an inbox belongs to.
 #[derive(Clone)]
 pub struct Owner {
     pub kind: Kind,
-    /// The ARN of the function, or of the subscription's topic.
+    /// The ARN of the function or the API destination, or of the subscription's topic.
     pub source: String,
     pub to: Address,
     /// This replaces a message's stored form with its payload.

@@ -54,8 +54,12 @@ pub fn check_backlog(Backlog { owner, inbox }: &Backlog, now: Timestamp, account
         return None;
     }
     let to = described(&owner.to.shown(account));
-    let what =
-        if owner.kind == Kind::Call { "Calls".into() } else { format!("Deliveries from {}", described(&owner.source)) };
+    let what = match described(&owner.source) {
+        _ if owner.kind == Kind::Call => "Calls".into(),
+        // An API destination's inbox has the work of many rules.
+        source if source == to => "Deliveries".into(),
+        source => format!("Deliveries from {source}"),
+    };
     Some(Finding::new(
         if waited < FAILING_FOR { Warning } else { Serious },
         "deliveries_failing",

@@ -1,4 +1,9 @@
 //! Opens the client's side of an HTTP connection, with TLS where the URL asks for it.
+//!
+//! - `webhook`, `webhook_url`: requests to the URLs that users give, and the rules for those.
+
+pub mod webhook;
+pub mod webhook_url;
 
 use std::{io, sync::Arc};
 

@@ -10,6 +10,8 @@ pub enum Key {
     Encryption,
     EncryptionKeyId,
     EpochTime,
+    EventDetailType,
+    EventSource,
     ExternalId,
     FunctionArn,
     FunctionUrlAuthType,
@@ -39,7 +41,7 @@ pub enum Key {
     ViaService,
 }
 
-const NAMES: [(&str, Key); 43] = [
+const NAMES: [(&str, Key); 45] = [
     ("aws:CalledVia", Key::Absent),
     ("aws:CalledViaFirst", Key::Absent),
     ("aws:CalledViaLast", Key::Absent),
@@ -69,6 +71,8 @@ const NAMES: [(&str, Key); 43] = [
     ("aws:userid", Key::UserId),
     ("aws:username", Key::UserName),
     ("aws:ViaAWSService", Key::ViaService),
+    ("events:detail-type", Key::EventDetailType),
+    ("events:source", Key::EventSource),
     ("iam:PassedToService", Key::PassedToService),
     ("lambda:FunctionArn", Key::FunctionArn),
     ("lambda:FunctionUrlAuthType", Key::FunctionUrlAuthType),

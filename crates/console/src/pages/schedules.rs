@@ -15,6 +15,7 @@ const MAX_LISTED: usize = 200;
 pub fn list(ctx: &Context) -> Result<Reply> {
     let of = |kind| ctx.services.get::<eventbridge::EventBridge>().list_schedules(&ctx.caller, kind, None);
     let mut all = [of(Kind::Scheduler)?, of(Kind::Rule)?].concat();
+    all.retain(|it| it.timing.is_set());
     all.sort_by_key(|it| (it.next_at.is_none(), it.next_at));
     Ok(ctx.page("Schedules", html! {
         div.heading { h1 { "Schedules" } p.muted { "A run that was missed while the server was down happens once." } }

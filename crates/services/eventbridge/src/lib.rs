@@ -1,38 +1,44 @@
-//! EventBridge's scheduled rules, and its Scheduler. Both are stored as a [`Schedule`], and one task runs them all.
+//! EventBridge's buses, rules and API destinations, and its Scheduler. A rule and a schedule are both stored as a
+//! [`Schedule`]. An event is delivered to its targets before its sender gets a reply, so a bus stores none.
 //!
 //! - `api`: the wire types of the two APIs, and one function for each operation.
 //! - `calls`: the authorized calls that the APIs, the console and templates make.
-//! - `definitions`: schedules, their targets and their groups as they are stored, with their rules.
+//! - `definitions`: all that is stored, with its rules.
+//! - `matcher`: finds the rules that match an event.
 //! - `resources`: the resources of templates.
-//! - `workers`: the runner.
+//! - `workers`: the runner of all that has a timing, and the dispatchers of API destinations.
 
 mod api;
 mod calls;
 mod definitions;
+mod matcher;
 mod resources;
 mod workers;
 
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use auth::Access;
 use base::Account;
+use broker::Broker;
 use cluster::{Node, Table};
 use delivery::{Engine, Tasks};
 use queue::EventSource;
-use service::{Definition, Recorder, Service};
+use service::{Core, Definition, Recorder, Service};
 use tokio::sync::RwLock;
 
-pub use api::rules::model::{PutRuleRequest, Target as RuleTarget};
-use definitions::ScheduleGroup;
+pub use api::rules::model::{PutEventsRequestEntry, PutEventsResultEntry, PutRuleRequest, Target as RuleTarget};
+use definitions::{ApiDestination, Bus, Connection, ScheduleGroup};
 pub use definitions::{Kind, Run, Schedule, ScheduleId, Target, Timing};
+use matcher::Matchers;
 
 pub static SERVICE: Definition = Definition {
     apis: &[api::rules::API, api::scheduler::API],
     resources: resources::RESOURCES,
     start: |services| {
         Box::pin(async move {
-            let (node, recorder) = (services.node.clone(), services.recorder.clone());
-            services.add(EventBridge::start(node, services.get::<Engine>().clone(), recorder)?);
+            let Core { node, access, broker, recorder, .. } = Core::clone(services);
+            services.add(EventBridge::start(node, access, broker, services.get::<Engine>().clone(), recorder)?);
             Ok(())
         })
     },
@@ -40,28 +46,53 @@ pub static SERVICE: Definition = Definition {
 
 pub struct EventBridge {
     node: Arc<Node>,
+    access: Arc<Access>,
+    broker: Arc<Broker>,
     engine: Arc<Engine>,
     recorder: Arc<Recorder>,
     schedules: Table<Schedule>,
     groups: Table<ScheduleGroup>,
-    /// A write to a schedule shares this, and the creation or deletion of a group holds it alone. So no schedule of a
-    /// deleted group is still being written when a new group takes its name.
+    buses: Table<Bus>,
+    matchers: Arc<Matchers>,
+    connections: Table<Connection>,
+    apis: Table<ApiDestination>,
+    /// A write to a schedule or a rule shares this. The creation or deletion of a group, and the deletion of a bus,
+    /// holds it alone. So nothing is still being written into one that is gone.
     group_changes: RwLock<()>,
     tasks: Tasks,
 }
 
 impl EventBridge {
-    pub fn start(node: Arc<Node>, engine: Arc<Engine>, recorder: Arc<Recorder>) -> base::Result<Arc<Self>> {
+    pub fn start(
+        node: Arc<Node>,
+        access: Arc<Access>,
+        broker: Arc<Broker>,
+        engine: Arc<Engine>,
+        recorder: Arc<Recorder>,
+    ) -> base::Result<Arc<Self>> {
+        let matchers = Arc::new(Matchers::default());
+        let observed = matchers.clone();
         let started = Arc::new(Self {
-            schedules: Table::open(&node, "schedules")?,
+            schedules: Table::open_observed(&node, "schedules", Box::new(move |old, new| observed.update(old, new)))?,
+            buses: Table::open(&node, "event-buses")?,
+            matchers,
+            connections: Table::open(&node, "connections")?,
+            apis: Table::open(&node, "api-destinations")?,
             groups: Table::open(&node, "schedule-groups")?,
             group_changes: RwLock::default(),
             tasks: Tasks::new(&node),
             node,
+            access,
+            broker,
             engine,
             recorder,
         });
-        started.engine.connect_producer(EventSource::Schedule, Arc::downgrade(&started) as Weak<Self>);
+        let weak: Weak<Self> = Arc::downgrade(&started);
+        started.engine.connect_producer(EventSource::Schedule, weak.clone());
+        started.engine.connect_producer(EventSource::Bus, weak.clone());
+        started.engine.connect_buses(weak.clone());
+        started.engine.connect_apis(weak);
+        started.tasks.spawn_loop(started.clone().supervise_dispatchers());
         started.tasks.spawn(started.clone().run_schedules());
         Ok(started)
     }

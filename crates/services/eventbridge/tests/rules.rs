@@ -21,6 +21,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// This has the rule `tick`, with the queue `ticks` as its target.
 struct Fixture {
     node: Arc<Node>,
+    access: Arc<Access>,
     broker: Arc<Broker>,
     engine: Arc<Engine>,
     events: Arc<EventBridge>,
@@ -36,7 +37,8 @@ impl Fixture {
         let access = Access::open(&node, Mode::Closed, Credentials::generate().unwrap()).unwrap();
         let broker = Arc::new(Broker::start(node.clone()).await.unwrap());
         let engine = Engine::start(node.clone(), access.clone(), broker.clone());
-        let events = EventBridge::start(node.clone(), engine.clone(), Arc::default()).unwrap();
+        let events =
+            EventBridge::start(node.clone(), access.clone(), broker.clone(), engine.clone(), Arc::default()).unwrap();
 
         let me = access.server();
         let rule = ScheduleId::of_rule(Name::new("r", "tick"));
@@ -54,7 +56,7 @@ impl Fixture {
         events.put_targets(&me, &rule, vec![target]).await.unwrap();
         // The offset keeps each look at the queue from coinciding with a run.
         tokio::time::sleep(Duration::from_secs(5)).await;
-        Self { node, broker, engine, events, me, rule, queue }
+        Self { node, access, broker, engine, events, me, rule, queue }
     }
 
     /// Lets the time pass, and takes what has been sent.
@@ -112,7 +114,9 @@ async fn the_runs_of_a_long_outage_are_made_up_for_by_one() {
     let mut fixture = Fixture::new("cron(0/5 * * * ? *)", None).await;
     fixture.events.drain().await;
     fixture.node.clock.observe(START + MINUTE * 62);
-    fixture.events = EventBridge::start(fixture.node.clone(), fixture.engine.clone(), Arc::default()).unwrap();
+    let Fixture { node, access, broker, engine, .. } = &fixture;
+    fixture.events =
+        EventBridge::start(node.clone(), access.clone(), broker.clone(), engine.clone(), Arc::default()).unwrap();
     assert_eq!(fixture.times_after(0).await, ["08:05"]);
     assert_eq!(fixture.times_after(4).await, ["09:05"]);
 }

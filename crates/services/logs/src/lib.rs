@@ -1,13 +1,13 @@
 //! CloudWatch Logs: what functions print, in log groups.
 //!
 //! Lines are gathered in memory and appended to a journal within a second, so no invocation waits for them. A crash can
-//! lose that last second.
+//! lose that last second. The lines that a rule delivers are written at once.
 //!
 //! - `api`: the operations, over JSON.
 //! - `calls`: the authorized calls that the API, the console and templates share.
 //! - `definitions`: a group's settings and events as they are stored, and filter patterns.
 //! - `metrics`: the metrics that lines give.
-//! - `resources`: log groups and metric filters in templates.
+//! - `resources`: log groups, metric filters and resource policies in templates.
 //! - `workers`: the task that writes new lines and deletes old ones.
 
 mod api;
@@ -17,7 +17,10 @@ mod metrics;
 mod resources;
 mod workers;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
 use async_trait::async_trait;
 use base::Name;
@@ -30,15 +33,17 @@ use uuid::Uuid;
 
 pub use calls::{Page, Query};
 pub use definitions::{Event, EventId, LogSpace, Pattern, Settings, Summary};
-use definitions::{GroupKey, MetricFilter, group, group::Group};
+use definitions::{GroupKey, MetricFilter, ResourcePolicy, group, group::Group};
 
 pub static SERVICE: Definition = Definition {
     apis: &[api::API],
     resources: resources::RESOURCES,
     start: |services| {
         Box::pin(async move {
-            services
-                .add(Logs::open(services.node.clone(), services.recorder.clone(), **services.get::<LogSpace>()).await?);
+            let space = **services.get::<LogSpace>();
+            let logs = Logs::open(services.node.clone(), services.recorder.clone(), space).await?;
+            services.get::<delivery::Engine>().connect_log_groups(Arc::downgrade(&logs) as Weak<Logs>);
+            services.add(logs);
             Ok(())
         })
     },
@@ -50,6 +55,7 @@ pub struct Logs {
     /// A group has a row here only if someone has created it or changed its settings.
     settings: Table<Settings>,
     filters: Table<MetricFilter>,
+    policies: Table<ResourcePolicy>,
     parsed_filters: Arc<metrics::Filters>,
     recorder: Arc<Recorder>,
     /// This is notified when there are new lines to write.
@@ -101,6 +107,7 @@ impl Logs {
                 "metric-filters",
                 Box::new(move |old, new| observed.update(old, new)),
             )?,
+            policies: Table::open(&node, "log-resource-policies")?,
             parsed_filters,
             recorder,
             node,

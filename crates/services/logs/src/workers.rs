@@ -87,7 +87,7 @@ impl Logs {
     }
 
     /// Stores the complete segments, and adds one blob to the journal with all other new lines.
-    async fn append_to_journal(&self, state: &mut Journal) -> Result<(), StoreError> {
+    pub(crate) async fn append_to_journal(&self, state: &mut Journal) -> Result<(), StoreError> {
         let (groups, mut tails) = (self.groups.lock().clone(), Vec::new());
         for (key, group) in &groups {
             tails.extend(self.write_segments(key, group).await?.map(|tail| (key, group, tail)));

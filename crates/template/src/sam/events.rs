@@ -27,6 +27,7 @@ pub fn expand(
         Some("SNS") => subscription(&mut resource, target),
         Some("S3") => return Ok(bucket_event(resource, target)),
         Some("Schedule") => rule(&mut resource, target),
+        Some("EventBridgeRule" | "CloudWatchEvent") => pattern_rule(&mut resource, target),
         Some("ScheduleV2") => schedule(&mut resource, target),
         Some(other) => {
             resource.kind = format!("AWS::Serverless::{other}Event");
@@ -170,6 +171,22 @@ fn rule(resource: &mut Resource, function: &Value) -> Vec<Resource> {
     resource.set("Targets", json!([target]));
     let queue = queue.map(|queue| queue_with_policy(resource, queue, EVENTS, resource.arn()));
     queue.into_iter().flatten().chain([permission(resource, function, EVENTS, resource.arn())]).collect()
+}
+
+fn pattern_rule(resource: &mut Resource, function: &Value) -> Vec<Resource> {
+    let id = resource.take("Target")["Id"].clone();
+    let settings = [
+        ("Id", id),
+        ("InputPath", resource.take("InputPath")),
+        ("InputTransformer", resource.take("InputTransformer")),
+    ];
+    resource.rename("Pattern", "EventPattern");
+    resource.rename("RuleName", "Name");
+    let others = rule(resource, function);
+    for (name, value) in settings.into_iter().filter(|(_, value)| !value.is_null()) {
+        resource.properties["Targets"][0][name] = value;
+    }
+    others
 }
 
 fn schedule(resource: &mut Resource, function: &Value) -> Vec<Resource> {

@@ -134,6 +134,9 @@ impl Record {
         let before = std::mem::replace(&mut alarm.status, status.clone());
         let targets = alarm.definition.actions(status.state).iter().filter(|_| alarm.definition.actions_enabled);
         self.pending_actions.extend(targets.map(|target| messages::action(target, alarm, &before, account)));
+        // The default bus hears of every change, even while actions are disabled.
+        let bus = Target::Local(Destination::default_bus(&alarm.name.region));
+        self.pending_actions.push_back(messages::action(&bus, alarm, &before, account));
 
         let summary = format!("Alarm updated from {} to {}", before.state.name(), status.state.name());
         self.add_history(status.since, "StateUpdate", summary, messages::state_update(&before, &status));
@@ -143,6 +146,9 @@ impl Record {
     /// Moves an action that has been delivered, or has failed for good, to the history.
     pub fn finish_action(&mut self, action: &Action, failure: Option<&str>, at: Timestamp, account: &Account) {
         self.pending_actions.pop_front_if(|first| first == action);
+        if action.to.is_bus() {
+            return;
+        }
         let target = action.to.arn(account);
         let (summary, data) = match failure {
             None => (format!("Successfully executed action {target}"), json!({ "actionState": "Succeeded" })),

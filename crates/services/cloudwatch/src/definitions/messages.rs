@@ -1,7 +1,7 @@
 //! The JSON documents that describe a change of state. No model has them, as AWS's API carries them as plain text.
 
 use base::{Account, Timestamp};
-use delivery::Destination;
+use delivery::{BusEvent, Destination};
 use serde_json::{Value, json};
 
 use super::{
@@ -16,6 +16,7 @@ const MAX_HISTORY_DEPTH: usize = 32;
 pub fn action(target: &Target, alarm: &Alarm, before: &Status, account: &Account) -> Action {
     let message = match target {
         Target::Local(Destination::Function(_)) => for_function(alarm, before, account).to_string(),
+        Target::Local(Destination::Bus(_)) => for_bus(alarm, before, account),
         _ => for_topic(alarm, before, account).to_string(),
     };
     Action { to: target.clone(), subject: subject(alarm), message }
@@ -209,6 +210,17 @@ fn metric_for_function(MetricStat { subject, metric, statistic, .. }: &MetricSta
         "period": period,
         "stat": statistic.to_string(),
     })
+}
+
+fn for_bus(alarm: &Alarm, before: &Status, account: &Account) -> String {
+    let event = BusEvent {
+        source: "aws.cloudwatch",
+        detail_type: "CloudWatch Alarm State Change",
+        resources: &[Alarm::arn_of(&alarm.name, account)],
+        time: alarm.status.since,
+        detail: &for_function(alarm, before, account)["alarmData"].to_string(),
+    };
+    event.text()
 }
 
 fn for_function(alarm: &Alarm, before: &Status, account: &Account) -> Value {

@@ -10,7 +10,7 @@ use crate::api::model::errors;
 pub enum Target {
     /// AWS accepts the ARN of a topic or a function in another account, so we keep it. Every delivery to it fails.
     OtherAccount(String),
-    /// This is a topic or a function, and never a queue.
+    /// This is a topic or a function, or the default bus, which is no action that a user can set.
     #[serde(untagged)]
     Local(Destination),
 }
@@ -28,6 +28,10 @@ impl Target {
             Ok(owner) if owner != *account => Ok(Self::OtherAccount(text.into())),
             _ => Destination::from_arn(text, account).map(Self::Local).ok_or_else(unsupported),
         }
+    }
+
+    pub fn is_bus(&self) -> bool {
+        matches!(self, Self::Local(Destination::Bus(_)))
     }
 
     pub fn arn(&self, account: &Account) -> String {

@@ -7,7 +7,7 @@ use crate::definitions::{LAMBDA, MetricStat, SQS, Subject};
 
 /// Each has a namespace, its sets of dimensions with their names sorted, and the metrics that are reported for them. The
 /// metrics about throttling never have a point, as nothing is throttled.
-const REPORTED: [(&str, &[&str], &str); 6] = [
+const REPORTED: [(&str, &[&str], &str); 7] = [
     (
         LAMBDA,
         &["", "FunctionName", "FunctionName Resource"],
@@ -30,10 +30,11 @@ const REPORTED: [(&str, &[&str], &str); 6] = [
     ),
     (
         "AWS/Events",
-        &["", "RuleName"],
+        &["", "RuleName", "EventBusName", "EventBusName RuleName"],
         "TriggeredRules MatchedEvents Invocations InvocationAttempts SuccessfulInvocationAttempts FailedInvocations \
-         InvocationsSentToDlq InvocationsFailedToBeSentToDlq ThrottledRules",
+         InvocationsSentToDlq InvocationsFailedToBeSentToDlq ThrottledRules RetryInvocationAttempts",
     ),
+    ("AWS/Events", &[""], "PutEventsApproximateCallCount PutEventsEntriesCount PutEventsFailedEntriesCount"),
     (
         "AWS/Scheduler",
         &["", "ScheduleGroup"],

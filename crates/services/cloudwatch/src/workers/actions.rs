@@ -60,8 +60,8 @@ impl CloudWatch {
         for Action { to, subject, message } in &record.pending_actions {
             let mut draft = Draft::json(message);
             let sender = match to {
+                Target::Local(Destination::Bus(_)) | Target::OtherAccount(_) => Sender::Server,
                 Target::Local(to) => Sender::Service(ServicePrincipal::new(Alarm::principal_for(to), arn.clone())),
-                Target::OtherAccount(_) => Sender::Server,
             };
             if matches!(to, Target::Local(Destination::Topic(_))) {
                 draft.attributes = RawAttributes::of_texts([(SUBJECT_ATTRIBUTE, "String", &*base::sendable(subject))]);
@@ -83,7 +83,8 @@ impl Producer for CloudWatch {
         self.alarms.list("").iter().find_map(|record| {
             let arn = Some(Alarm::arn_of(&record.name, &self.node.account)).filter(|arn| is_it(arn))?;
             let targets = record.alarm.iter().flat_map(|alarm| State::ALL.map(|state| alarm.definition.actions(state)));
-            Some((arn, targets.flatten().map(address).collect()))
+            let bus = Address::Local(Destination::default_bus(&record.name.region));
+            Some((arn, targets.flatten().map(address).chain([bus]).collect()))
         })
     }
 }

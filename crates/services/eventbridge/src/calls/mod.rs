@@ -1,26 +1,46 @@
 //! The authorized calls that the APIs, the console and templates all make. Those here are for schedules and rules alike.
 
+mod api_destinations;
+mod buses;
+mod connections;
+mod deliver;
+mod events;
 mod groups;
 mod rules;
 mod schedules;
 
 use std::sync::Arc;
 
-use auth::Caller;
+use auth::{AuthRequest, Caller};
 use base::{Error, Result, checks::room};
 
 use crate::{
     EventBridge,
-    definitions::{Kind, Schedule, ScheduleId, Target},
+    definitions::{Kind, Schedule, ScheduleId},
 };
 
 const MAX_SCHEDULES: usize = 100_000;
 
 impl EventBridge {
     pub fn schedule(&self, caller: &Caller, action: &'static str, id: &ScheduleId) -> Result<Arc<Schedule>> {
-        caller.authorize(action, &id.arn(self.account()))?;
-        self.existing_group(&id.group())?;
+        self.authorize_schedule(caller, action, id)?;
+        self.check_container(id)?;
         self.schedules.get(&id.key()).ok_or_else(|| id.not_found())
+    }
+
+    /// A bus's policy is also that of its rules.
+    fn authorize_schedule(&self, caller: &Caller, action: &'static str, id: &ScheduleId) -> Result<()> {
+        let bus = self.buses.get(&id.bus().key()).filter(|_| id.kind == Kind::Rule);
+        let policy = bus.as_ref().and_then(|bus| bus.policy.as_ref());
+        Ok(caller.authorize_request(AuthRequest::new(action, &id.arn(self.account())).under(policy))?)
+    }
+
+    /// Checks that a schedule's group, or a rule's bus, exists.
+    fn check_container(&self, id: &ScheduleId) -> Result<()> {
+        match id.kind {
+            Kind::Scheduler => self.existing_group(&id.group()).map(drop),
+            Kind::Rule => self.existing_bus(&id.bus()).map(drop),
+        }
     }
 
     /// Returns them in the order of their keys.
@@ -42,9 +62,9 @@ impl EventBridge {
         id: &ScheduleId,
         change: impl FnOnce(&mut Option<Schedule>) -> Result<()>,
     ) -> Result<()> {
-        caller.authorize(action, &id.arn(self.account()))?;
-        let _group_stays = self.group_changes.read().await;
-        self.existing_group(&id.group())?;
+        self.authorize_schedule(caller, action, id)?;
+        let _container_stays = self.group_changes.read().await;
+        self.check_container(id)?;
         let change = |row: &mut Option<Schedule>| {
             let was_missing = row.is_none();
             change(row)?;
@@ -66,9 +86,9 @@ impl EventBridge {
         self.write_schedule(caller, action, id, |row| edit(row.as_mut().ok_or_else(|| id.not_found())?)).await
     }
 
-    /// Checks that the caller may pass the target's role, and that the role trusts the service.
-    fn check_role(&self, caller: &Caller, id: &ScheduleId, target: &Target) -> Result<()> {
-        match &target.role_arn {
+    /// Checks that the caller may pass the role, and that the role trusts the service.
+    fn check_role(&self, caller: &Caller, id: &ScheduleId, role_arn: &Option<String>) -> Result<()> {
+        match role_arn {
             Some(role) if !caller.pass_role(role, &id.principal(self.account()))? => {
                 let service = id.kind.choose("AWS EventBridge Scheduler", "EventBridge");
                 Err(Error::invalid(format!("The execution role you provide must allow {service} to assume the role.")))

@@ -9,15 +9,16 @@ use delivery::Destination;
 use crate::{
     EventBridge,
     api::rules::model::{self, PutRuleRequest},
-    definitions::{Kind, Schedule, ScheduleId, Target},
+    definitions::{Bus, Schedule, ScheduleId, Target},
 };
 
 impl EventBridge {
     pub async fn put_rule(&self, caller: &Caller, region: &str, input: PutRuleRequest) -> Result<()> {
-        let id = ScheduleId::of_rule(Name::new(region, &input.name));
+        let id = ScheduleId::on_bus(&Bus::named(input.event_bus_name.as_deref(), region, self.account())?, &input.name);
         let has_tags = input.tags.as_ref().is_some_and(|tags| !tags.is_empty());
         let put = |row: &mut Option<Schedule>| {
             caller.authorize_tags(has_tags, "events:TagResource", &id.arn(self.account()))?;
+            self.check_role(caller, &id, &input.role_arn)?;
             Schedule::put_rule(row, &id, input, self.node.clock.now())
         };
         self.write_schedule(caller, "events:PutRule", &id, put).await
@@ -28,7 +29,7 @@ impl EventBridge {
         let put = |rule: &mut Schedule| {
             targets.into_iter().try_for_each(|input| {
                 let target = Target::of_rule(input, &id.name.region, self.account())?;
-                self.check_role(caller, id, &target)?;
+                self.check_role(caller, id, &target.role_arn)?;
                 rule.put_target(target)
             })
         };
@@ -43,10 +44,19 @@ impl EventBridge {
         self.edit_schedule(caller, "events:RemoveTargets", id, remove).await
     }
 
-    pub fn rules_with_target(&self, caller: &Caller, region: &str, target_arn: &str) -> Result<Vec<Arc<Schedule>>> {
+    pub(crate) fn list_rules(&self, caller: &Caller, bus: &Name) -> Result<Vec<Arc<Schedule>>> {
+        caller.authorize("events:ListRules", &"*")?;
+        self.rules_on(bus)
+    }
+
+    pub(super) fn rules_on(&self, bus: &Name) -> Result<Vec<Arc<Schedule>>> {
+        self.existing_bus(bus).map(|_| self.schedules.list(&ScheduleId::keys_on_bus(bus)))
+    }
+
+    pub fn rules_with_target(&self, caller: &Caller, bus: &Name, target_arn: &str) -> Result<Vec<Arc<Schedule>>> {
         caller.authorize("events:ListRuleNamesByTarget", &"*")?;
         let wanted = Destination::from_arn(target_arn, self.account());
-        let mut rules = self.schedules_in(Kind::Rule, Some(region));
+        let mut rules = self.rules_on(bus)?;
         rules.retain(|rule| rule.targets.iter().any(|target| Some(&target.to) == wanted.as_ref()));
         Ok(rules)
     }

@@ -50,6 +50,6 @@ impl EventBridge {
         input: CreateScheduleInput,
     ) -> Result<()> {
         let schedule = Schedule::put(row, id, input, self.account(), self.node.clock.now())?;
-        schedule.targets.iter().try_for_each(|target| self.check_role(caller, id, target))
+        schedule.targets.iter().try_for_each(|target| self.check_role(caller, id, &target.role_arn))
     }
 }

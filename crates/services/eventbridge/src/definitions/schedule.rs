@@ -1,6 +1,7 @@
 //! A schedule or a rule as it is stored, and how each API's input changes one.
 
-use base::{Account, Error, Name, Result, Tags, Timestamp, checks::unsupported, tagged};
+use base::{Account, Error, Name, Result, Tags, Timestamp, tagged};
+use event_pattern::Filter;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, ScheduleGroup, ScheduleId, Target, Timing};
@@ -18,6 +19,15 @@ pub struct Schedule {
     /// It is `None` for the default group, and for a rule.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// It is `None` for the default bus, and for a schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bus: Option<String>,
+    /// A rule has this, or a timing that is set, or both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
+    /// This is a rule's role, for those of its targets that need one and have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role_arn: Option<String>,
     pub description: Option<String>,
     pub timing: Timing,
     pub is_enabled: bool,
@@ -42,12 +52,24 @@ pub struct Run {
     pub failure: Option<String>,
 }
 
+/// Checks a pattern that is new.
+pub fn parse_pattern(pattern: &str) -> Result<Filter> {
+    let invalid = |why: String| {
+        errors::INVALID_EVENT_PATTERN_EXCEPTION.error(format!("Event pattern is not valid. Reason: {why}"))
+    };
+    event_pattern::check_rule_pattern(pattern).map_err(invalid)?;
+    Ok(Filter::stored(&[pattern]).expect("a pattern that passes its check has a meaning"))
+}
+
 impl Schedule {
     fn new(id: &ScheduleId, timing: Timing, now: Timestamp) -> Self {
         Self {
             kind: id.kind,
             name: id.name.clone(),
             group: id.group.clone(),
+            bus: id.bus.clone(),
+            pattern: None,
+            role_arn: None,
             description: None,
             timing,
             is_enabled: false,
@@ -64,7 +86,7 @@ impl Schedule {
     }
 
     pub fn id(&self) -> ScheduleId {
-        ScheduleId { kind: self.kind, name: self.name.clone(), group: self.group.clone() }
+        ScheduleId { kind: self.kind, name: self.name.clone(), group: self.group.clone(), bus: self.bus.clone() }
     }
 
     pub fn group_name(&self) -> &str {
@@ -118,31 +140,44 @@ impl Schedule {
         input: PutRuleRequest,
         now: Timestamp,
     ) -> Result<()> {
-        let is_given = |text: &String| !text.is_empty();
-        let expression = match (input.schedule_expression.filter(is_given), input.event_pattern.filter(is_given)) {
-            (Some(expression), None) => expression,
-            (Some(_), Some(_)) => return Err(unsupported("EventPattern")),
-            (None, Some(_)) => return Err(Error::invalid("yukue has only rules with a ScheduleExpression.")),
-            (None, None) => {
-                return Err(Error::invalid("Parameter(s) EventPattern or ScheduleExpression must be specified."));
-            }
-        };
+        let pattern = input.event_pattern.filter(|text| !text.is_empty());
+        pattern.as_deref().map(parse_pattern).transpose()?;
         let is_enabled = match input.state {
             None | Some(RuleState::Enabled) => true,
             Some(RuleState::Disabled) => false,
-            Some(other) => return Err(Error::invalid(format!("The State {other} is only for rules with a pattern."))),
+            Some(other) => {
+                return Err(Error::invalid(format!("The State {other} needs CloudTrail, which yukue lacks.")));
+            }
         };
-        let timing = Timing::in_utc(expression);
-        timing.check(Kind::Rule)?;
+        let timing = Timing::in_utc(input.schedule_expression.unwrap_or_default());
+        match (timing.is_set(), &pattern) {
+            (true, _) if id.bus.is_some() => {
+                return Err(Error::invalid("ScheduleExpression is supported only on the default event bus."));
+            }
+            (true, _) => timing.check(Kind::Rule)?,
+            (false, Some(_)) => {}
+            (false, None) => {
+                return Err(Error::invalid("Parameter(s) EventPattern or ScheduleExpression must be specified."));
+            }
+        }
         let tags = tagged(Tags::new(), input.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)))?;
         let rule = row.get_or_insert_with(|| Self { tags, ..Self::new(id, timing.clone(), now) });
         rule.set(timing, is_enabled, now);
         rule.description = input.description;
+        rule.pattern = pattern;
+        rule.role_arn = input.role_arn;
         Ok(())
+    }
+
+    pub(crate) fn role_for<'a>(&'a self, target: &'a Target) -> Option<&'a String> {
+        target.role_arn.as_ref().or(self.role_arn.as_ref().filter(|_| target.needs_role()))
     }
 
     /// Adds a target to a rule, in the place of any with the same id.
     pub(crate) fn put_target(&mut self, target: Target) -> Result<()> {
+        if target.needs_role() && self.role_for(&target).is_none() {
+            return Err(Error::invalid(format!("RoleArn is required for target {}.", target.id)));
+        }
         self.targets.retain(|other| other.id != target.id);
         if self.targets.len() >= MAX_TARGETS {
             let error =

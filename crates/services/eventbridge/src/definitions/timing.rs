@@ -38,6 +38,11 @@ impl Timing {
         Self { expression, zone: "UTC".into(), start: None, end: None }
     }
 
+    /// A rule that has only a pattern has an empty expression, which never runs.
+    pub fn is_set(&self) -> bool {
+        !self.expression.is_empty()
+    }
+
     pub(crate) fn check(&self, kind: Kind) -> Result<()> {
         if self.expression(kind).is_none() {
             return Err(match kind {

@@ -1,5 +1,7 @@
 //! The service's resources in templates. A stack stores their settings as the template has them.
 
+mod api_destinations;
+mod buses;
 mod rules;
 mod schedules;
 
@@ -17,11 +19,19 @@ use crate::{
 
 pub const RESOURCES: Resources = Resources {
     types: &[
+        ("AWS::Events::ApiDestination", api_destinations::api_destination),
+        ("AWS::Events::Connection", api_destinations::connection),
+        ("AWS::Events::EventBus", buses::bus),
+        ("AWS::Events::EventBusPolicy", buses::bus_policy),
         ("AWS::Events::Rule", rules::rule),
         ("AWS::Scheduler::Schedule", schedules::schedule),
         ("AWS::Scheduler::ScheduleGroup", schedules::group),
     ],
     kinds: &[
+        Kind::of::<buses::EventBus>("EventBus", Phase::Storage),
+        Kind::of::<api_destinations::Connection>("Connection", Phase::Storage),
+        Kind::of::<api_destinations::ApiDestination>("ApiDestination", Phase::Storage),
+        Kind::of::<buses::Statement>("EventBusPolicy", Phase::ResourcePolicies),
         Kind::of::<rules::Rule>("Rule", Phase::Timers),
         Kind::of::<schedules::Group>("ScheduleGroup", Phase::Timers),
         Kind::of::<schedules::Schedule>("Schedule", Phase::Timers),

@@ -2,15 +2,15 @@
 
 use async_trait::async_trait;
 use base::{Account, Name, Result, TagChange, Tags, Timestamp};
+use delivery::DEFAULT_BUS;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use service::resource::{
-    Built, Deploy, PhysicalId, Resource, StackBuilder, as_text, found, ignore_if_on, is_on, left_out, return_values,
-    tags,
+    Built, Deploy, PhysicalId, PlannedState, Resource, StackBuilder, as_text, found, left_out, return_values, tags,
 };
 use template::Properties;
 
-use super::{MAX_NAME_BYTES, current, named_input};
+use super::{MAX_NAME_BYTES, buses, current, named_input};
 use crate::{
     EventBridge,
     api::rules::model,
@@ -20,6 +20,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rule {
     name: Name,
+    /// They have an `EventBusName` unless it is on the default bus.
     settings: Value,
     targets: Vec<Value>,
     tags: Tags,
@@ -27,23 +28,21 @@ pub struct Rule {
 
 pub fn rule(stack: &StackBuilder, properties: &Properties) -> Built {
     let name = Name::new(stack.region(), &stack.name(properties, "Name", MAX_NAME_BYTES)?);
-    let arn = ScheduleId::of_rule(name.clone()).arn(stack.account());
-    let return_values = return_values(&name.name, [("Arn", &arn), ("RuleName", &name.name)]);
-    if !is_on(properties, "ScheduleExpression") && is_on(properties, "EventPattern") {
-        return left_out(Some(return_values), "yukue's rules run only on a schedule");
+    let Some(bus) = buses::named(stack, properties)? else { return left_out(None, "its bus doesn't run here") };
+    let id = ScheduleId::on_bus(&bus, &name.name);
+    let arn = id.arn(stack.account());
+    let return_values = return_values(&id.path().replace('/', "|"), [("Arn", &arn), ("RuleName", &name.name)]);
+    let mut settings = properties.pick("Description EventPattern RoleArn ScheduleExpression State")?;
+    if let Some(pattern) = settings.get_mut("EventPattern") {
+        *pattern = as_text(pattern).into();
     }
-    let default_bus = ["default".into(), stack.account().arn("events", stack.region(), "event-bus/default")];
-    if !properties.get::<String>("EventBusName").is_ok_and(|bus| bus.is_none_or(|bus| default_bus.contains(&bus))) {
-        properties.ignore("EventBusName");
+    if let Some(bus) = id.bus {
+        settings["EventBusName"] = bus.into();
     }
-    ignore_if_on(properties, "EventPattern RoleArn");
-    let mut settings = properties.pick("Description ScheduleExpression State")?;
     if let Some(is_enabled) = properties.get_if_generated("Enabled")? {
         settings["State"] = if is_enabled { "ENABLED" } else { "DISABLED" }.into();
     }
-    let runs = |target: &Value| {
-        stack.runs(&as_text(&target["Arn"])) && target.get("InputPath").or(target.get("InputTransformer")).is_none()
-    };
+    let runs = |target: &Value| stack.runs(&as_text(&target["Arn"]));
     let (targets, others): (Vec<_>, Vec<_>) =
         properties.or_default::<Vec<Value>>("Targets")?.into_iter().partition(runs);
     for target in others {
@@ -55,7 +54,8 @@ pub fn rule(stack: &StackBuilder, properties: &Properties) -> Built {
 
 impl Rule {
     fn id(&self) -> ScheduleId {
-        ScheduleId::of_rule(self.name.clone())
+        let bus = self.settings["EventBusName"].as_str().unwrap_or(DEFAULT_BUS);
+        ScheduleId::on_bus(&Name::new(&self.name.region, bus), &self.name.name)
     }
 
     fn targets(&self) -> Result<Vec<model::Target>> {
@@ -75,12 +75,22 @@ impl Rule {
 #[async_trait]
 impl Resource for Rule {
     fn physical_id(&self) -> PhysicalId {
-        PhysicalId::new(&self.name.region, format!("rule {}", self.name.name))
+        PhysicalId::new(&self.name.region, format!("rule {}", self.id().path()))
+    }
+
+    fn depends_on(&self) -> Vec<PhysicalId> {
+        Vec::from_iter(buses::custom_id(&self.id().bus()))
+    }
+
+    async fn check_in_plan(&self, state: &PlannedState<'_>) -> Result<()> {
+        buses::check_in_plan(&self.id().bus(), state)
     }
 
     fn check(&self, account: &Account) -> Result<()> {
-        Schedule::put_rule(&mut None, &self.id(), named_input(&self.settings, &self.name)?, Timestamp(0))?;
-        self.targets()?.into_iter().try_for_each(|target| Target::of_rule(target, &self.name.region, account).map(drop))
+        let mut row = None;
+        Schedule::put_rule(&mut row, &self.id(), named_input(&self.settings, &self.name)?, Timestamp(0))?;
+        let mut rule = row.expect("it has just been put");
+        self.targets()?.into_iter().try_for_each(|it| rule.put_target(Target::of_rule(it, &self.name.region, account)?))
     }
 
     async fn exists(&self, deploy: &Deploy<'_>) -> Result<bool> {

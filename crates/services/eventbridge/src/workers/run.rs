@@ -1,25 +1,29 @@
-//! Delivers one run to one target, and counts it in the metrics.
+//! Delivers a run or some events to one target, and counts that in the metrics.
 
 use base::Timestamp;
-use delivery::{Address, DeadLetter, Fate, Item, Producer, Route, Sender};
-use queue::{Draft, EventSource, RawAttributes, history::Failure};
+use delivery::{Address, DeadLetter, Destination, Fate, Item, Route, Sender};
+use queue::{
+    Draft, EventSource, RawAttributes,
+    history::{Failure, FailureKind},
+};
 use service::Scope;
 use uuid::Uuid;
 
 use super::payload;
 use crate::{
     EventBridge,
-    definitions::{Kind, Schedule, Target},
+    definitions::{Event, Kind, Schedule, Target},
 };
 
-struct Delivery<'a> {
-    id: Uuid,
-    schedule: &'a Schedule,
-    target: &'a Target,
-    due: Timestamp,
-    body: String,
-    /// These are the ARNs of the schedule and of the target.
-    arns: [&'a str; 2],
+const SECOND_HOP: &str = "An event that a rule has sent to a bus can't be sent to a further bus.";
+
+pub(super) struct Delivery<'a> {
+    pub id: Uuid,
+    pub trace_header: Option<&'a str>,
+    pub draft: Draft,
+    pub kind: Kind,
+    /// These are the ARNs of the schedule or the rule, and of the target.
+    pub arns: [&'a str; 2],
 }
 
 impl Item for Delivery<'_> {
@@ -28,25 +32,44 @@ impl Item for Delivery<'_> {
     }
 
     fn trace_header(&self) -> Option<&str> {
-        None
+        self.trace_header
     }
 
     fn draft(&self) -> Draft {
-        payload::draft(self.schedule, self.target, self.due, &self.body)
+        self.draft.clone()
     }
 
+    /// Returns the body with the reason in attributes, and the body alone.
     fn dead_letters(&self, failure: &Failure) -> Vec<Draft> {
         let [schedule, target] = self.arns;
         let attributes = RawAttributes::of_texts([
-            ("ERROR_MESSAGE", "String", &*format!("{target}: {}", failure.error())),
-            (self.schedule.kind.choose("SCHEDULE_ARN", "RULE_ARN"), "String", schedule),
+            ("ERROR_MESSAGE", "String", &*base::sendable(&format!("{target}: {}", failure.error()))),
+            (self.kind.choose("SCHEDULE_ARN", "RULE_ARN"), "String", schedule),
             ("TARGET_ARN", "String", target),
         ]);
-        vec![Draft { attributes, ..Draft::text(&self.body) }]
+        let plain = Draft { body: self.draft.body.clone(), ..Draft::default() };
+        vec![Draft { attributes, ..plain.clone() }, plain]
     }
 }
 
 impl EventBridge {
+    pub(super) fn route(&self, schedule: &Schedule, target: &Target) -> Route {
+        let id = schedule.id();
+        let service = id.principal(self.account());
+        let as_service = Sender::Service(service.clone());
+        let sender = match schedule.role_for(target).cloned() {
+            Some(arn) => Sender::Role { arn, session: schedule.name.name.clone(), service },
+            None => as_service.clone(),
+        };
+        let route = Route::new(id.arn(self.account()), sender, Address::Local(target.to.clone()));
+        let mut route = route.with_dead_letter_queue(target.dead_letter_queue.clone());
+        // The role that such a target demands is only for that. As on AWS, the queue's policy lets the rule in.
+        if schedule.kind == Kind::Rule && target.needs_role() {
+            route.dead_letters.iter_mut().for_each(|(sender, _)| *sender = as_service.clone());
+        }
+        route
+    }
+
     /// Returns why the target has refused the run, if it has. An error means that the run must be tried again.
     pub(super) async fn deliver(
         &self,
@@ -54,37 +77,81 @@ impl EventBridge {
         target: &Target,
         due: Timestamp,
     ) -> broker::Result<Option<String>> {
-        let account = self.account();
-        let (arn, to, service) = (schedule.id().arn(account), target.to.arn(account), schedule.id().principal(account));
-        let sender = match target.role_arn.clone() {
-            Some(arn) => Sender::Role { arn, session: schedule.name.name.clone(), service },
-            None => Sender::Service(service),
-        };
-        let route = Route::new(arn.clone(), sender, Address::Local(target.to.clone()));
-        let id = self.engine.new_event_id(EventSource::Schedule, &arn);
-        let body = payload::body(schedule, target, id, due, account);
-        let delivery = Delivery { id, schedule, target, due, body, arns: [&arn, &to] };
-        let fate =
-            self.engine.deliver_one(&route.with_dead_letter_queue(target.dead_letter_queue.clone()), &delivery).await?;
-        let given_up = if let Fate::GivenUp(failure, dead_letter) = fate { Some((failure, dead_letter)) } else { None };
-        self.count(schedule, &counts(schedule.kind, given_up.as_ref().map(|(_, dead_letter)| *dead_letter)));
-        Ok(given_up.map(|(failure, _)| format!("{to}: {}", failure.error())))
+        let (route, to) = (self.route(schedule, target), target.to.arn(self.account()));
+        let id = self.engine.new_event_id(EventSource::Schedule, &route.source);
+        let draft = payload::for_run(schedule, target, id, due, self.account());
+        let delivery = Delivery { id, trace_header: None, draft, kind: schedule.kind, arns: [&route.source, &to] };
+        let fate = self.engine.deliver_one(&route, &delivery).await?;
+        self.count_fates(schedule, target, [&fate]);
+        Ok(if let Fate::GivenUp(failure, _) = fate { Some(format!("{to}: {}", failure.error())) } else { None })
     }
 
-    /// Adds to the metrics of a rule or a schedule's group, and to those of its region.
-    pub(super) fn count(&self, schedule: &Schedule, counts: &[(&'static str, usize)]) {
-        let (namespace, dimension) = schedule.kind.choose(
+    /// Each event comes with its position in its call. Returns the positions of those that must be tried again.
+    pub(crate) async fn deliver_events(
+        &self,
+        rule: &Schedule,
+        target: &Target,
+        events: &[(usize, &Event)],
+    ) -> Vec<(usize, broker::Error)> {
+        let (route, to) = (self.route(rule, target), target.to.arn(self.account()));
+        let (mut positions, mut deliveries, mut fates) = (Vec::new(), Vec::new(), Vec::new());
+        for &(position, event) in events {
+            let delivery = Delivery {
+                id: event.id,
+                trace_header: event.trace_header.as_deref(),
+                draft: payload::for_event(rule, &route.source, target, event),
+                kind: Kind::Rule,
+                arns: [&route.source, &to],
+            };
+            if event.is_forwarded && matches!(target.to, Destination::Bus(_)) {
+                let failure = Failure::saying(FailureKind::Refused, SECOND_HOP);
+                let dead_letter = self.engine.give_up(&route, &delivery, 1, &failure).await;
+                fates.push((position, dead_letter.map(|it| Fate::GivenUp(failure.into(), it))));
+            } else {
+                positions.push(position);
+                deliveries.push(delivery);
+            }
+        }
+        if !deliveries.is_empty() {
+            let items = Vec::from_iter(deliveries.iter().map(|it| it as &dyn Item));
+            fates.extend(positions.into_iter().zip(self.engine.deliver(&route, &items).await));
+        }
+        self.count_fates(rule, target, fates.iter().flat_map(|(_, fate)| fate));
+        fates.into_iter().filter_map(|(position, fate)| Some((position, fate.err()?))).collect()
+    }
+
+    fn count_fates<'a>(&self, schedule: &Schedule, target: &Target, fates: impl IntoIterator<Item = &'a Fate>) {
+        let mut delivered = 0;
+        for fate in fates {
+            match fate {
+                Fate::Delivered => delivered += 1,
+                Fate::GivenUp(_, dead_letter) => self.count(schedule, &counts(schedule.kind, Some(*dead_letter))),
+            }
+        }
+        // What waits for an API destination is counted by its dispatcher.
+        if !matches!(target.to, Destination::Api(_)) {
+            let each = counts(schedule.kind, None).into_iter();
+            self.count(schedule, &Vec::from_iter(each.map(|(metric, count)| (metric, count * delivered))));
+        }
+    }
+
+    /// Adds to the metrics of a rule or a schedule's group, and to those of its custom bus and of its region.
+    pub(crate) fn count(&self, schedule: &Schedule, counts: &[(&'static str, usize)]) {
+        let (namespace, (dimension, value)) = schedule.kind.choose(
             ("AWS/Scheduler", ("ScheduleGroup", schedule.group_name())),
             ("AWS/Events", ("RuleName", &schedule.name.name)),
         );
-        for dimension in [Some(dimension), None] {
-            self.recorder.count(&Scope::new(&schedule.name.region, namespace, dimension), counts);
+        let mut scope = Scope::new(&schedule.name.region, namespace, None);
+        self.recorder.count(&scope, counts);
+        for (name, value) in schedule.bus.iter().map(|bus| ("EventBusName", &**bus)).chain([(dimension, value)]) {
+            scope.dimensions.push((name.into(), value.into()));
+            self.recorder.count(&scope, counts);
         }
     }
 }
 
 /// `given_up` is `None` if the target has taken the run.
-fn counts(kind: Kind, given_up: Option<DeadLetter>) -> Vec<(&'static str, usize)> {
+pub(super) fn counts(kind: Kind, given_up: Option<DeadLetter>) -> Vec<(&'static str, usize)> {
     let failed = usize::from(given_up.is_some());
     let [sent, refused] = [DeadLetter::Sent, DeadLetter::Refused].map(|it| usize::from(given_up == Some(it)));
     match kind {
@@ -103,14 +170,5 @@ fn counts(kind: Kind, given_up: Option<DeadLetter>) -> Vec<(&'static str, usize)
             ("InvocationsSentToDlq", sent),
             ("InvocationsFailedToBeSentToDlq", refused),
         ],
-    }
-}
-
-impl Producer for EventBridge {
-    fn find(&self, is_it: &dyn Fn(&str) -> bool) -> Option<(String, Vec<Address>)> {
-        self.schedules.list("").iter().find_map(|schedule| {
-            let arn = Some(schedule.id().arn(self.account())).filter(|arn| is_it(arn))?;
-            Some((arn, schedule.targets.iter().map(|target| Address::Local(target.to.clone())).collect()))
-        })
     }
 }

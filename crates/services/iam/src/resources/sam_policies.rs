@@ -72,7 +72,8 @@ pub fn policies(stack: &StackBuilder, it: &Properties) -> Result<Policies> {
         .filter_map(|outlet| ["TargetArn", "Destination", "Arn"].iter().find_map(|name| outlet[name].as_str()));
     let arns = Vec::from_iter(arns.filter(|arn| arn.starts_with("arn:")).map(String::from));
     if !arns.is_empty() {
-        let actions = ["sqs:SendMessage", "sns:Publish", "lambda:InvokeFunction"];
+        let mut actions = vec!["sqs:SendMessage", "sns:Publish", "lambda:InvokeFunction"];
+        actions.extend(arns.iter().any(|arn| arn.contains(":event-bus/")).then_some("events:PutEvents"));
         let statement = json!({ "Effect": "Allow", "Action": actions, "Resource": arns });
         inline.push(("Deliveries".into(), json!({ "Statement": [statement] })));
     }

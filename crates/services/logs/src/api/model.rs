@@ -22,14 +22,17 @@ pub static API: Api = Api {
         Operation::new("CreateLogGroup", &CREATE_LOG_GROUP_REQUEST, None),
         Operation::new("DeleteLogGroup", &DELETE_LOG_GROUP_REQUEST, None),
         Operation::new("DeleteMetricFilter", &DELETE_METRIC_FILTER_REQUEST, None),
+        Operation::new("DeleteResourcePolicy", &DELETE_RESOURCE_POLICY_REQUEST, None),
         Operation::new("DeleteRetentionPolicy", &DELETE_RETENTION_POLICY_REQUEST, None),
         Operation::new("DescribeLogGroups", &DESCRIBE_LOG_GROUPS_REQUEST, Some(&DESCRIBE_LOG_GROUPS_RESPONSE)),
         Operation::new("DescribeLogStreams", &DESCRIBE_LOG_STREAMS_REQUEST, Some(&DESCRIBE_LOG_STREAMS_RESPONSE)),
         Operation::new("DescribeMetricFilters", &DESCRIBE_METRIC_FILTERS_REQUEST, Some(&DESCRIBE_METRIC_FILTERS_RESPONSE)),
+        Operation::new("DescribeResourcePolicies", &DESCRIBE_RESOURCE_POLICIES_REQUEST, Some(&DESCRIBE_RESOURCE_POLICIES_RESPONSE)),
         Operation::new("FilterLogEvents", &FILTER_LOG_EVENTS_REQUEST, Some(&FILTER_LOG_EVENTS_RESPONSE)),
         Operation::new("GetLogEvents", &GET_LOG_EVENTS_REQUEST, Some(&GET_LOG_EVENTS_RESPONSE)),
         Operation::new("ListTagsForResource", &LIST_TAGS_FOR_RESOURCE_REQUEST, Some(&LIST_TAGS_FOR_RESOURCE_RESPONSE)),
         Operation::new("PutMetricFilter", &PUT_METRIC_FILTER_REQUEST, None),
+        Operation::new("PutResourcePolicy", &PUT_RESOURCE_POLICY_REQUEST, Some(&PUT_RESOURCE_POLICY_RESPONSE)),
         Operation::new("PutRetentionPolicy", &PUT_RETENTION_POLICY_REQUEST, None),
         Operation::new("TagResource", &TAG_RESOURCE_REQUEST, None),
         Operation::new("UntagResource", &UNTAG_RESOURCE_REQUEST, None),
@@ -53,14 +56,17 @@ operations! {
     "CreateLogGroup" => create_log_group(CreateLogGroupRequest) -> (),
     "DeleteLogGroup" => delete_log_group(DeleteLogGroupRequest) -> (),
     "DeleteMetricFilter" => delete_metric_filter(DeleteMetricFilterRequest) -> (),
+    "DeleteResourcePolicy" => delete_resource_policy(DeleteResourcePolicyRequest) -> (),
     "DeleteRetentionPolicy" => delete_retention_policy(DeleteRetentionPolicyRequest) -> (),
     "DescribeLogGroups" => describe_log_groups(DescribeLogGroupsRequest) -> DescribeLogGroupsResponse,
     "DescribeLogStreams" => describe_log_streams(DescribeLogStreamsRequest) -> DescribeLogStreamsResponse,
     "DescribeMetricFilters" => describe_metric_filters(DescribeMetricFiltersRequest) -> DescribeMetricFiltersResponse,
+    "DescribeResourcePolicies" => describe_resource_policies(DescribeResourcePoliciesRequest) -> DescribeResourcePoliciesResponse,
     "FilterLogEvents" => filter_log_events(FilterLogEventsRequest) -> FilterLogEventsResponse,
     "GetLogEvents" => get_log_events(GetLogEventsRequest) -> GetLogEventsResponse,
     "ListTagsForResource" => list_tags_for_resource(ListTagsForResourceRequest) -> ListTagsForResourceResponse,
     "PutMetricFilter" => put_metric_filter(PutMetricFilterRequest) -> (),
+    "PutResourcePolicy" => put_resource_policy(PutResourcePolicyRequest) -> PutResourcePolicyResponse,
     "PutRetentionPolicy" => put_retention_policy(PutRetentionPolicyRequest) -> (),
     "TagResource" => tag_resource(TagResourceRequest) -> (),
     "UntagResource" => untag_resource(UntagResourceRequest) -> (),
@@ -103,6 +109,16 @@ structure! {
         log_group_name: String = member("logGroupName", &LOG_GROUP_NAME).required(),
         filter_name: String = member("filterName", &FILTER_NAME).required(),
     }
+}
+
+structure! {
+    DeleteResourcePolicyRequest: DELETE_RESOURCE_POLICY_REQUEST {
+        policy_name: Option<String> = member("policyName", &STRING),
+    }
+    .unsupported(&[
+        member("resourceArn", &STRING),
+        member("expectedRevisionId", &STRING),
+    ])
 }
 
 structure! {
@@ -164,6 +180,24 @@ structure! {
 structure! {
     DescribeMetricFiltersResponse: DESCRIBE_METRIC_FILTERS_RESPONSE {
         metric_filters: Option<Vec<MetricFilter>> = member("metricFilters", &METRIC_FILTERS),
+        next_token: Option<String> = member("nextToken", &NEXT_TOKEN),
+    }
+}
+
+structure! {
+    DescribeResourcePoliciesRequest: DESCRIBE_RESOURCE_POLICIES_REQUEST {
+        next_token: Option<String> = member("nextToken", &NEXT_TOKEN),
+        limit: Option<i64> = member("limit", &DESCRIBE_LIMIT),
+        policy_scope: Option<PolicyScope> = member("policyScope", &POLICY_SCOPE),
+    }
+    .unsupported(&[
+        member("resourceArn", &STRING),
+    ])
+}
+
+structure! {
+    DescribeResourcePoliciesResponse: DESCRIBE_RESOURCE_POLICIES_RESPONSE {
+        resource_policies: Option<Vec<ResourcePolicy>> = member("resourcePolicies", &RESOURCE_POLICIES),
         next_token: Option<String> = member("nextToken", &NEXT_TOKEN),
     }
 }
@@ -310,10 +344,38 @@ structure! {
 }
 
 structure! {
+    PutResourcePolicyRequest: PUT_RESOURCE_POLICY_REQUEST {
+        policy_name: Option<String> = member("policyName", &STRING),
+        policy_document: Option<String> = member("policyDocument", &POLICY_DOCUMENT),
+    }
+    .unsupported(&[
+        member("resourceArn", &STRING),
+        member("expectedRevisionId", &STRING),
+    ])
+}
+
+structure! {
+    PutResourcePolicyResponse: PUT_RESOURCE_POLICY_RESPONSE {
+        resource_policy: Option<ResourcePolicy> = member("resourcePolicy", &RESOURCE_POLICY),
+    }
+    .ignored(&["revisionId"])
+}
+
+structure! {
     PutRetentionPolicyRequest: PUT_RETENTION_POLICY_REQUEST {
         log_group_name: String = member("logGroupName", &LOG_GROUP_NAME).required(),
         retention_in_days: i64 = member("retentionInDays", &INTEGER).required(),
     }
+}
+
+structure! {
+    ResourcePolicy: RESOURCE_POLICY {
+        policy_name: Option<String> = member("policyName", &STRING),
+        policy_document: Option<String> = member("policyDocument", &POLICY_DOCUMENT),
+        last_updated_time: Option<i64> = member("lastUpdatedTime", &TIMESTAMP_SHAPE),
+        policy_scope: Option<PolicyScope> = member("policyScope", &POLICY_SCOPE),
+    }
+    .ignored(&["resourceArn", "revisionId"])
 }
 
 structure! {
@@ -353,6 +415,13 @@ enumeration! {
     }
 }
 
+enumeration! {
+    PolicyScope: POLICY_SCOPE {
+        Account = "ACCOUNT",
+        Resource = "RESOURCE",
+    }
+}
+
 static ACCOUNT_ID: Shape = Shape::of(Kind::String).min(12.0).max(12.0).pattern(&ACCOUNT_ID_REGEX);
 static ACCOUNT_IDS: Shape = Shape::of(Kind::List(&member("member", &ACCOUNT_ID))).min(0.0).max(20.0);
 static AMAZON_RESOURCE_NAME: Shape = Shape::of(Kind::String).min(1.0).max(1011.0).pattern(&AMAZON_RESOURCE_NAME_REGEX);
@@ -380,6 +449,8 @@ static METRIC_TRANSFORMATIONS: Shape = Shape::of(Kind::List(&member("member", &M
 static METRIC_VALUE: Shape = Shape::of(Kind::String).max(100.0);
 static NEXT_TOKEN: Shape = Shape::of(Kind::String).min(1.0);
 static OUTPUT_LOG_EVENTS: Shape = Shape::of(Kind::List(&member("member", &OUTPUT_LOG_EVENT)));
+static POLICY_DOCUMENT: Shape = Shape::of(Kind::String).min(1.0).max(51200.0);
+static RESOURCE_POLICIES: Shape = Shape::of(Kind::List(&member("member", &RESOURCE_POLICY)));
 static SEARCHED_LOG_STREAMS: Shape = Shape::of(Kind::List(&member("member", &SEARCHED_LOG_STREAM)));
 static STANDARD_UNIT: Shape = Shape::of(Kind::String).values(&["Seconds", "Microseconds", "Milliseconds", "Bytes", "Kilobytes", "Megabytes", "Gigabytes", "Terabytes", "Bits", "Kilobits", "Megabits", "Gigabits", "Terabits", "Percent", "Count", "Bytes/Second", "Kilobytes/Second", "Megabytes/Second", "Gigabytes/Second", "Terabytes/Second", "Bits/Second", "Kilobits/Second", "Megabits/Second", "Gigabits/Second", "Terabits/Second", "Count/Second", "None"]);
 static STORED_BYTES: Shape = Shape::of(Kind::Integer).min(0.0);

@@ -6,12 +6,14 @@ pub mod group;
 pub mod journal;
 mod metric_filter;
 mod pattern;
+mod resource_policy;
 mod settings;
 mod space;
 
 pub use event::{Event, EventId, IDS_PER_MS, Summary};
 pub use metric_filter::MetricFilter;
 pub use pattern::{Line, Pattern};
+pub use resource_policy::ResourcePolicy;
 pub use settings::Settings;
 pub use space::LogSpace;
 

@@ -76,7 +76,9 @@ impl S3 {
         }
         let id = self.engine.new_event_id(EventSource::Bucket, &bucket_arn);
         let item = Prepared { id, trace_header, drafts: vec![draft], follows_a_failure: false };
-        let route = Route::new(bucket_arn.clone(), sender(bucket_arn), Address::Local(to));
+        // As on AWS, the default bus needs no policy to take a service's events.
+        let sender = if let Destination::Bus(_) = to { Sender::Server } else { sender(bucket_arn.clone()) };
+        let route = Route::new(bucket_arn, sender, Address::Local(to));
         Ok(self.engine.deliver_one(&route, &item).await.map(drop)?)
     }
 }
@@ -84,6 +86,8 @@ impl S3 {
 impl Producer for S3 {
     fn find(&self, is_it: &dyn Fn(&str) -> bool) -> Option<(String, Vec<Address>)> {
         let bucket = self.buckets.list("").into_iter().find(|bucket| is_it(&bucket.arn()))?;
-        Some((bucket.arn(), bucket.notifications.all.iter().map(|it| Address::Local(it.to.clone())).collect()))
+        let bus = bucket.notifications.to_event_bus.then(|| Destination::default_bus(&bucket.region));
+        let destinations = bucket.notifications.all.iter().map(|it| it.to.clone()).chain(bus);
+        Some((bucket.arn(), destinations.map(Address::Local).collect()))
     }
 }

@@ -42,8 +42,8 @@ struct StoredEvent {
     /// Once the change is made, the manifest has this sequencer. After a deletion there is no manifest.
     outcome: Option<u64>,
     bucket_arn: String,
-    to: Destination,
-    message: String,
+    /// There is one for the notification that wants the change, and one for the bus.
+    messages: Vec<(Destination, String)>,
     trace_header: Option<String>,
 }
 
@@ -92,7 +92,7 @@ impl S3 {
         stored
     }
 
-    /// Returns `None` if no notification is for the change.
+    /// Returns `None` if neither a notification nor the bus is to get the change.
     fn event_of(
         &self,
         bucket: &Bucket,
@@ -103,16 +103,21 @@ impl S3 {
         let object = new.or(old)?;
         // The notifications may have changed during a long upload.
         let bucket = &*self.buckets.get(&bucket.name).filter(|current| current.id == bucket.id)?;
-        let notification = bucket.notifications.find(change.kind.name(), &object.key)?;
+        let notification = bucket.notifications.find(change.kind.name(), &object.key);
+        if notification.is_none() && !bucket.notifications.to_event_bus {
+            return None;
+        }
         let clock = &self.node.clock;
         let sequencer = self.outbox.next_sequencer(clock.steady(), old.and_then(|old| old.sequencer));
-        let event = Event { change, bucket, object, configuration_id: &notification.id, sequencer, at: clock.now() };
+        let event = Event { change, bucket, object, sequencer, at: clock.now() };
+        let account = &self.node.account;
+        let direct = notification.map(|it| (it.to.clone(), event.message(&it.id, account)));
+        let for_bus = || (Destination::default_bus(&bucket.region), event.for_bus(account));
         Some(StoredEvent {
             manifest: bucket.manifest_name(&object.key),
             outcome: new.map(|_| sequencer),
             bucket_arn: bucket.arn(),
-            to: notification.to.clone(),
-            message: event.message(&self.node.account),
+            messages: direct.into_iter().chain(bucket.notifications.to_event_bus.then(for_bus)).collect(),
             trace_header: change.by.and_then(|by| by.trace_header).map(Into::into),
         })
     }
@@ -154,8 +159,10 @@ impl S3 {
 
     /// Delivers the event, if it is due, and deletes its blob.
     async fn finish(&self, name: &str, due: Option<StoredEvent>) -> Result<()> {
-        if let Some(StoredEvent { bucket_arn, to, message, trace_header, .. }) = due {
-            self.notify(bucket_arn, to, message, trace_header).await?;
+        if let Some(StoredEvent { bucket_arn, messages, trace_header, .. }) = due {
+            for (to, message) in messages {
+                self.notify(bucket_arn.clone(), to, message, trace_header.clone()).await?;
+            }
         }
         self.blobs().delete(name).await?;
         self.outbox.unsettled.lock().remove(name);

@@ -4,6 +4,7 @@
 use auth::Caller;
 use base::{Account, Timestamp};
 use base64::{Engine, engine::general_purpose::STANDARD};
+use delivery::BusEvent;
 use serde_json::json;
 use uuid::Uuid;
 
@@ -72,7 +73,6 @@ pub struct Event<'a> {
     pub bucket: &'a Bucket,
     /// This is the new object, or the one that is deleted.
     pub object: &'a Object,
-    pub configuration_id: &'a str,
     pub sequencer: u64,
     pub at: Timestamp,
 }
@@ -83,7 +83,7 @@ fn host_id(request_id: Uuid) -> String {
 }
 
 impl Event<'_> {
-    pub fn message(&self, account: &Account) -> String {
+    pub fn message(&self, configuration_id: &str, account: &Account) -> String {
         use EventKind::*;
         let Self { change: Change { kind, by }, bucket, object, .. } = self;
         let key = String::from_iter(form_urlencoded::byte_serialize(object.key.as_bytes())).replace("%2F", "/");
@@ -109,12 +109,52 @@ impl Event<'_> {
             "responseElements": { "x-amz-request-id": request_id, "x-amz-id-2": host_id(request_id) },
             "s3": {
                 "s3SchemaVersion": "1.0",
-                "configurationId": self.configuration_id,
+                "configurationId": configuration_id,
                 "bucket": { "name": bucket.name, "ownerIdentity": { "principalId": account.id() }, "arn": bucket.arn() },
                 "object": described,
             },
         });
         json!({ "Records": [record] }).to_string()
+    }
+
+    /// Returns the form that a bus gets: <https://docs.aws.amazon.com/AmazonS3/latest/userguide/ev-events.html>
+    pub fn for_bus(&self, account: &Account) -> String {
+        use EventKind::*;
+        let Self { change: Change { kind, by }, bucket, object, .. } = self;
+        let (detail_type, reason) = match kind {
+            Put => ("Object Created", Some("PutObject")),
+            Copy => ("Object Created", Some("CopyObject")),
+            CompleteUpload => ("Object Created", Some("CompleteMultipartUpload")),
+            Delete => ("Object Deleted", Some("DeleteObject")),
+            Expire => ("Object Deleted", Some("Lifecycle Expiration")),
+            PutTags => ("Object Tags Added", None),
+            DeleteTags => ("Object Tags Deleted", None),
+        };
+        let (key, etag, sequencer) = (&object.key, &object.etag, format!("{:018X}", self.sequencer));
+        let described = match kind {
+            Put | Copy | CompleteUpload => {
+                json!({ "key": key, "size": object.size(), "etag": etag, "sequencer": sequencer })
+            }
+            Delete | Expire => json!({ "key": key, "sequencer": sequencer }),
+            PutTags | DeleteTags => json!({ "key": key, "etag": etag }),
+        };
+        let mut detail = json!({
+            "version": "0",
+            "bucket": { "name": bucket.name },
+            "object": described,
+            "request-id": by.map_or_else(cluster::new_id, |by| by.request_id),
+            "requester": by.map_or(S3_PRINCIPAL, |_| account.id()),
+        });
+        let optional = [
+            ("source-ip-address", by.and_then(|by| by.caller.address()).map(|address| address.to_string())),
+            ("reason", reason.map(Into::into)),
+            ("deletion-type", matches!(kind, Delete | Expire).then(|| "Permanently Deleted".into())),
+        ];
+        for (name, value) in optional {
+            value.into_iter().for_each(|value| detail[name] = value.into());
+        }
+        let (resources, detail) = (&[bucket.arn()], &detail.to_string());
+        BusEvent { source: "aws.s3", detail_type, resources, time: self.at, detail }.text()
     }
 }
 

@@ -12,7 +12,7 @@ const MAX_FILTER_BYTES: usize = 1024;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Notifications {
     pub all: Vec<Notification>,
-    /// This has no effect, since there is no event bus.
+    /// Every event also goes to the default bus of the bucket's region.
     pub to_event_bus: bool,
 }
 

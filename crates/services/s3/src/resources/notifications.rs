@@ -60,7 +60,6 @@ pub fn read(
         wire[list_in_api] = entries.into();
     }
     if !written[EVENT_BUS].is_null() && coerce(&written[EVENT_BUS]["EventBridgeEnabled"]).unwrap_or(true) {
-        note(format!("{EVENT_BUS} has no effect, as yukue has no event bus."));
         wire[EVENT_BUS] = Value::Object(Default::default());
     }
     let notifications = from_properties(&wire)

@@ -2,9 +2,10 @@
 
 use base::{Account, Result};
 use delivery::Destination;
+use http_client::webhook_url;
 use serde::{Deserialize, Serialize};
 
-use super::{invalid, invalid_because, webhook_url};
+use super::{invalid, invalid_because};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Endpoint {

@@ -7,7 +7,6 @@ mod permissions;
 mod publication;
 mod subscription;
 mod topic;
-pub mod webhook_url;
 
 use std::{collections::BTreeMap, fmt::Display};
 

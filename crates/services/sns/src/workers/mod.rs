@@ -5,17 +5,5 @@ mod dispatcher;
 mod stats;
 mod webhook;
 
+use http_client::webhook::Failure;
 pub use stats::DeliveryStats;
-
-/// This says why a delivery failed.
-enum Failure {
-    /// Another attempt may work.
-    Transient(String),
-    Permanent(String),
-}
-
-impl From<std::io::Error> for Failure {
-    fn from(error: std::io::Error) -> Self {
-        Self::Transient(error.to_string())
-    }
-}

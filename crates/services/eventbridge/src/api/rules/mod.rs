@@ -1,4 +1,4 @@
-//! The API of rules, which speaks JSON.
+//! The API of buses, rules and API destinations, which speaks JSON.
 
 pub mod model;
 mod operations;
@@ -17,6 +17,7 @@ pub const API: Api = Api {
 const ERRORS: ErrorTable = ErrorTable {
     invalid: &errors::VALIDATION_EXCEPTION,
     not_found: &errors::RESOURCE_NOT_FOUND_EXCEPTION,
+    conflict: &errors::RESOURCE_ALREADY_EXISTS_EXCEPTION,
     unavailable: &errors::INTERNAL_EXCEPTION,
     ..ErrorTable::DEFAULT
 };

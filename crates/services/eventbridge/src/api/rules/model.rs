@@ -19,59 +19,280 @@ pub static API: Api = Api {
     error_namespace: "com.amazon.coral.service",
     protocols: &[Wire::Json],
     operations: &[
+        Operation::new("CreateApiDestination", &CREATE_API_DESTINATION_REQUEST, Some(&CREATE_API_DESTINATION_RESPONSE)),
+        Operation::new("CreateConnection", &CREATE_CONNECTION_REQUEST, Some(&CREATE_CONNECTION_RESPONSE)),
+        Operation::new("CreateEventBus", &CREATE_EVENT_BUS_REQUEST, Some(&CREATE_EVENT_BUS_RESPONSE)),
+        Operation::new("DeauthorizeConnection", &DEAUTHORIZE_CONNECTION_REQUEST, Some(&DEAUTHORIZE_CONNECTION_RESPONSE)),
+        Operation::new("DeleteApiDestination", &DELETE_API_DESTINATION_REQUEST, Some(&DELETE_API_DESTINATION_RESPONSE)),
+        Operation::new("DeleteConnection", &DELETE_CONNECTION_REQUEST, Some(&DELETE_CONNECTION_RESPONSE)),
+        Operation::new("DeleteEventBus", &DELETE_EVENT_BUS_REQUEST, None),
         Operation::new("DeleteRule", &DELETE_RULE_REQUEST, None),
+        Operation::new("DescribeApiDestination", &DESCRIBE_API_DESTINATION_REQUEST, Some(&DESCRIBE_API_DESTINATION_RESPONSE)),
+        Operation::new("DescribeConnection", &DESCRIBE_CONNECTION_REQUEST, Some(&DESCRIBE_CONNECTION_RESPONSE)),
+        Operation::new("DescribeEventBus", &DESCRIBE_EVENT_BUS_REQUEST, Some(&DESCRIBE_EVENT_BUS_RESPONSE)),
         Operation::new("DescribeRule", &DESCRIBE_RULE_REQUEST, Some(&DESCRIBE_RULE_RESPONSE)),
         Operation::new("DisableRule", &DISABLE_RULE_REQUEST, None),
         Operation::new("EnableRule", &ENABLE_RULE_REQUEST, None),
+        Operation::new("ListApiDestinations", &LIST_API_DESTINATIONS_REQUEST, Some(&LIST_API_DESTINATIONS_RESPONSE)),
+        Operation::new("ListConnections", &LIST_CONNECTIONS_REQUEST, Some(&LIST_CONNECTIONS_RESPONSE)),
+        Operation::new("ListEventBuses", &LIST_EVENT_BUSES_REQUEST, Some(&LIST_EVENT_BUSES_RESPONSE)),
         Operation::new("ListRuleNamesByTarget", &LIST_RULE_NAMES_BY_TARGET_REQUEST, Some(&LIST_RULE_NAMES_BY_TARGET_RESPONSE)),
         Operation::new("ListRules", &LIST_RULES_REQUEST, Some(&LIST_RULES_RESPONSE)),
         Operation::new("ListTagsForResource", &LIST_TAGS_FOR_RESOURCE_REQUEST, Some(&LIST_TAGS_FOR_RESOURCE_RESPONSE)),
         Operation::new("ListTargetsByRule", &LIST_TARGETS_BY_RULE_REQUEST, Some(&LIST_TARGETS_BY_RULE_RESPONSE)),
+        Operation::new("PutEvents", &PUT_EVENTS_REQUEST, Some(&PUT_EVENTS_RESPONSE)),
+        Operation::new("PutPermission", &PUT_PERMISSION_REQUEST, None),
         Operation::new("PutRule", &PUT_RULE_REQUEST, Some(&PUT_RULE_RESPONSE)),
         Operation::new("PutTargets", &PUT_TARGETS_REQUEST, Some(&PUT_TARGETS_RESPONSE)),
+        Operation::new("RemovePermission", &REMOVE_PERMISSION_REQUEST, None),
         Operation::new("RemoveTargets", &REMOVE_TARGETS_REQUEST, Some(&REMOVE_TARGETS_RESPONSE)),
         Operation::new("TagResource", &TAG_RESOURCE_REQUEST, Some(&TAG_RESOURCE_RESPONSE)),
+        Operation::new("TestEventPattern", &TEST_EVENT_PATTERN_REQUEST, Some(&TEST_EVENT_PATTERN_RESPONSE)),
         Operation::new("UntagResource", &UNTAG_RESOURCE_REQUEST, Some(&UNTAG_RESOURCE_RESPONSE)),
+        Operation::new("UpdateApiDestination", &UPDATE_API_DESTINATION_REQUEST, Some(&UPDATE_API_DESTINATION_RESPONSE)),
+        Operation::new("UpdateConnection", &UPDATE_CONNECTION_REQUEST, Some(&UPDATE_CONNECTION_RESPONSE)),
+        Operation::new("UpdateEventBus", &UPDATE_EVENT_BUS_REQUEST, Some(&UPDATE_EVENT_BUS_RESPONSE)),
     ],
     unserved: &[],
     errors: &[
+        &errors::ACCESS_DENIED_EXCEPTION,
         &errors::CONCURRENT_MODIFICATION_EXCEPTION,
         &errors::INTERNAL_EXCEPTION,
         &errors::INVALID_EVENT_PATTERN_EXCEPTION,
+        &errors::INVALID_STATE_EXCEPTION,
         &errors::LIMIT_EXCEEDED_EXCEPTION,
         &errors::MANAGED_RULE_EXCEPTION,
+        &errors::OPERATION_DISABLED_EXCEPTION,
+        &errors::POLICY_LENGTH_EXCEEDED_EXCEPTION,
+        &errors::RESOURCE_ALREADY_EXISTS_EXCEPTION,
         &errors::RESOURCE_NOT_FOUND_EXCEPTION,
+        &errors::THROTTLING_EXCEPTION,
         &errors::VALIDATION_EXCEPTION,
     ],
 };
 
 operations! {
     functions, crate::EventBridge, service::Call<'_>, base::Error;
+    "CreateApiDestination" => create_api_destination(CreateApiDestinationRequest) -> CreateApiDestinationResponse,
+    "CreateConnection" => create_connection(CreateConnectionRequest) -> CreateConnectionResponse,
+    "CreateEventBus" => create_event_bus(CreateEventBusRequest) -> CreateEventBusResponse,
+    "DeauthorizeConnection" => deauthorize_connection(DeauthorizeConnectionRequest) -> DeauthorizeConnectionResponse,
+    "DeleteApiDestination" => delete_api_destination(DeleteApiDestinationRequest) -> (),
+    "DeleteConnection" => delete_connection(DeleteConnectionRequest) -> DeleteConnectionResponse,
+    "DeleteEventBus" => delete_event_bus(DeleteEventBusRequest) -> (),
     "DeleteRule" => delete_rule(DeleteRuleRequest) -> (),
+    "DescribeApiDestination" => describe_api_destination(DescribeApiDestinationRequest) -> DescribeApiDestinationResponse,
+    "DescribeConnection" => describe_connection(DescribeConnectionRequest) -> DescribeConnectionResponse,
+    "DescribeEventBus" => describe_event_bus(DescribeEventBusRequest) -> DescribeEventBusResponse,
     "DescribeRule" => describe_rule(DescribeRuleRequest) -> DescribeRuleResponse,
     "DisableRule" => disable_rule(DisableRuleRequest) -> (),
     "EnableRule" => enable_rule(EnableRuleRequest) -> (),
+    "ListApiDestinations" => list_api_destinations(ListApiDestinationsRequest) -> ListApiDestinationsResponse,
+    "ListConnections" => list_connections(ListConnectionsRequest) -> ListConnectionsResponse,
+    "ListEventBuses" => list_event_buses(ListEventBusesRequest) -> ListEventBusesResponse,
     "ListRuleNamesByTarget" => list_rule_names_by_target(ListRuleNamesByTargetRequest) -> ListRuleNamesByTargetResponse,
     "ListRules" => list_rules(ListRulesRequest) -> ListRulesResponse,
     "ListTagsForResource" => list_tags_for_resource(ListTagsForResourceRequest) -> ListTagsForResourceResponse,
     "ListTargetsByRule" => list_targets_by_rule(ListTargetsByRuleRequest) -> ListTargetsByRuleResponse,
+    "PutEvents" => put_events(PutEventsRequest) -> PutEventsResponse,
+    "PutPermission" => put_permission(PutPermissionRequest) -> (),
     "PutRule" => put_rule(PutRuleRequest) -> PutRuleResponse,
     "PutTargets" => put_targets(PutTargetsRequest) -> PutTargetsResponse,
+    "RemovePermission" => remove_permission(RemovePermissionRequest) -> (),
     "RemoveTargets" => remove_targets(RemoveTargetsRequest) -> RemoveTargetsResponse,
     "TagResource" => tag_resource(TagResourceRequest) -> (),
+    "TestEventPattern" => test_event_pattern(TestEventPatternRequest) -> TestEventPatternResponse,
     "UntagResource" => untag_resource(UntagResourceRequest) -> (),
+    "UpdateApiDestination" => update_api_destination(UpdateApiDestinationRequest) -> UpdateApiDestinationResponse,
+    "UpdateConnection" => update_connection(UpdateConnectionRequest) -> UpdateConnectionResponse,
+    "UpdateEventBus" => update_event_bus(UpdateEventBusRequest) -> UpdateEventBusResponse,
 }
 
 pub mod errors {
     use super::ErrorShape;
 
+    pub const ACCESS_DENIED_EXCEPTION: ErrorShape = ErrorShape::new("AccessDeniedException", "AccessDeniedException", 400, "message");
     pub const CONCURRENT_MODIFICATION_EXCEPTION: ErrorShape = ErrorShape::new("ConcurrentModificationException", "ConcurrentModificationException", 400, "message");
     pub const INTERNAL_EXCEPTION: ErrorShape = ErrorShape::new("InternalException", "InternalException", 500, "message");
     pub const INVALID_EVENT_PATTERN_EXCEPTION: ErrorShape = ErrorShape::new("InvalidEventPatternException", "InvalidEventPatternException", 400, "message");
+    pub const INVALID_STATE_EXCEPTION: ErrorShape = ErrorShape::new("InvalidStateException", "InvalidStateException", 400, "message");
     pub const LIMIT_EXCEEDED_EXCEPTION: ErrorShape = ErrorShape::new("LimitExceededException", "LimitExceededException", 400, "message");
     pub const MANAGED_RULE_EXCEPTION: ErrorShape = ErrorShape::new("ManagedRuleException", "ManagedRuleException", 400, "message");
+    pub const OPERATION_DISABLED_EXCEPTION: ErrorShape = ErrorShape::new("OperationDisabledException", "OperationDisabledException", 400, "message");
+    pub const POLICY_LENGTH_EXCEEDED_EXCEPTION: ErrorShape = ErrorShape::new("PolicyLengthExceededException", "PolicyLengthExceededException", 400, "message");
+    pub const RESOURCE_ALREADY_EXISTS_EXCEPTION: ErrorShape = ErrorShape::new("ResourceAlreadyExistsException", "ResourceAlreadyExistsException", 400, "message");
     pub const RESOURCE_NOT_FOUND_EXCEPTION: ErrorShape = ErrorShape::new("ResourceNotFoundException", "ResourceNotFoundException", 400, "message");
+    pub const THROTTLING_EXCEPTION: ErrorShape = ErrorShape::new("ThrottlingException", "ThrottlingException", 400, "message");
     pub const VALIDATION_EXCEPTION: ErrorShape = ErrorShape::new("ValidationException", "ValidationException", 400, "message");
+}
+
+structure! {
+    ApiDestination: API_DESTINATION {
+        api_destination_arn: Option<String> = member("ApiDestinationArn", &API_DESTINATION_ARN),
+        name: Option<String> = member("Name", &API_DESTINATION_NAME),
+        api_destination_state: Option<ApiDestinationState> = member("ApiDestinationState", &API_DESTINATION_STATE),
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        invocation_endpoint: Option<String> = member("InvocationEndpoint", &HTTPS_ENDPOINT),
+        http_method: Option<String> = member("HttpMethod", &API_DESTINATION_HTTP_METHOD),
+        invocation_rate_limit_per_second: Option<i64> = member("InvocationRateLimitPerSecond", &API_DESTINATION_INVOCATION_RATE_LIMIT_PER_SECOND),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+    }
+}
+
+structure! {
+    Condition: CONDITION {
+        r#type: String = member("Type", &STRING).required(),
+        key: String = member("Key", &STRING).required(),
+        value: String = member("Value", &STRING).required(),
+    }
+}
+
+structure! {
+    Connection: CONNECTION {
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        name: Option<String> = member("Name", &CONNECTION_NAME),
+        connection_state: Option<ConnectionState> = member("ConnectionState", &CONNECTION_STATE),
+        authorization_type: Option<ConnectionAuthorizationType> = member("AuthorizationType", &CONNECTION_AUTHORIZATION_TYPE),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+        last_authorized_time: Option<Timestamp> = member("LastAuthorizedTime", &TIMESTAMP),
+    }
+    .ignored(&["StateReason"])
+}
+
+structure! {
+    ConnectionApiKeyAuthResponseParameters: CONNECTION_API_KEY_AUTH_RESPONSE_PARAMETERS {
+        api_key_name: Option<String> = member("ApiKeyName", &AUTH_HEADER_PARAMETERS),
+    }
+}
+
+structure! {
+    ConnectionAuthResponseParameters: CONNECTION_AUTH_RESPONSE_PARAMETERS {
+        basic_auth_parameters: Option<ConnectionBasicAuthResponseParameters> = member("BasicAuthParameters", &CONNECTION_BASIC_AUTH_RESPONSE_PARAMETERS),
+        o_auth_parameters: Option<ConnectionOAuthResponseParameters> = member("OAuthParameters", &CONNECTION_O_AUTH_RESPONSE_PARAMETERS),
+        api_key_auth_parameters: Option<ConnectionApiKeyAuthResponseParameters> = member("ApiKeyAuthParameters", &CONNECTION_API_KEY_AUTH_RESPONSE_PARAMETERS),
+        invocation_http_parameters: Option<ConnectionHttpParameters> = member("InvocationHttpParameters", &CONNECTION_HTTP_PARAMETERS),
+    }
+    .ignored(&["ConnectivityParameters"])
+}
+
+structure! {
+    ConnectionBasicAuthResponseParameters: CONNECTION_BASIC_AUTH_RESPONSE_PARAMETERS {
+        username: Option<String> = member("Username", &AUTH_HEADER_PARAMETERS),
+    }
+}
+
+structure! {
+    ConnectionBodyParameter: CONNECTION_BODY_PARAMETER {
+        key: Option<String> = member("Key", &STRING),
+        value: Option<String> = member("Value", &SENSITIVE_STRING),
+        is_value_secret: Option<bool> = member("IsValueSecret", &BOOLEAN),
+    }
+}
+
+structure! {
+    ConnectionHeaderParameter: CONNECTION_HEADER_PARAMETER {
+        key: Option<String> = member("Key", &HEADER_KEY),
+        value: Option<String> = member("Value", &HEADER_VALUE_SENSITIVE),
+        is_value_secret: Option<bool> = member("IsValueSecret", &BOOLEAN),
+    }
+}
+
+structure! {
+    ConnectionHttpParameters: CONNECTION_HTTP_PARAMETERS {
+        header_parameters: Option<Vec<ConnectionHeaderParameter>> = member("HeaderParameters", &CONNECTION_HEADER_PARAMETERS_LIST),
+        query_string_parameters: Option<Vec<ConnectionQueryStringParameter>> = member("QueryStringParameters", &CONNECTION_QUERY_STRING_PARAMETERS_LIST),
+        body_parameters: Option<Vec<ConnectionBodyParameter>> = member("BodyParameters", &CONNECTION_BODY_PARAMETERS_LIST),
+    }
+}
+
+structure! {
+    ConnectionOAuthClientResponseParameters: CONNECTION_O_AUTH_CLIENT_RESPONSE_PARAMETERS {
+        client_id: Option<String> = member("ClientID", &AUTH_HEADER_PARAMETERS),
+    }
+}
+
+structure! {
+    ConnectionOAuthResponseParameters: CONNECTION_O_AUTH_RESPONSE_PARAMETERS {
+        client_parameters: Option<ConnectionOAuthClientResponseParameters> = member("ClientParameters", &CONNECTION_O_AUTH_CLIENT_RESPONSE_PARAMETERS),
+        authorization_endpoint: Option<String> = member("AuthorizationEndpoint", &HTTPS_ENDPOINT),
+        http_method: Option<String> = member("HttpMethod", &CONNECTION_O_AUTH_HTTP_METHOD),
+        o_auth_http_parameters: Option<ConnectionHttpParameters> = member("OAuthHttpParameters", &CONNECTION_HTTP_PARAMETERS),
+    }
+}
+
+structure! {
+    ConnectionQueryStringParameter: CONNECTION_QUERY_STRING_PARAMETER {
+        key: Option<String> = member("Key", &QUERY_STRING_KEY),
+        value: Option<String> = member("Value", &QUERY_STRING_VALUE_SENSITIVE),
+        is_value_secret: Option<bool> = member("IsValueSecret", &BOOLEAN),
+    }
+}
+
+structure! {
+    CreateApiDestinationRequest: CREATE_API_DESTINATION_REQUEST {
+        name: String = member("Name", &API_DESTINATION_NAME).required(),
+        description: Option<String> = member("Description", &API_DESTINATION_DESCRIPTION),
+        connection_arn: String = member("ConnectionArn", &CONNECTION_ARN).required(),
+        invocation_endpoint: String = member("InvocationEndpoint", &HTTPS_ENDPOINT).required(),
+        http_method: String = member("HttpMethod", &API_DESTINATION_HTTP_METHOD).required(),
+        invocation_rate_limit_per_second: Option<i64> = member("InvocationRateLimitPerSecond", &API_DESTINATION_INVOCATION_RATE_LIMIT_PER_SECOND),
+    }
+}
+
+structure! {
+    CreateApiDestinationResponse: CREATE_API_DESTINATION_RESPONSE {
+        api_destination_arn: Option<String> = member("ApiDestinationArn", &API_DESTINATION_ARN),
+        api_destination_state: Option<ApiDestinationState> = member("ApiDestinationState", &API_DESTINATION_STATE),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+    }
+}
+
+structure! {
+    CreateConnectionRequest: CREATE_CONNECTION_REQUEST {
+        name: String = member("Name", &CONNECTION_NAME).required(),
+        description: Option<String> = member("Description", &CONNECTION_DESCRIPTION),
+        authorization_type: ConnectionAuthorizationType = member("AuthorizationType", &CONNECTION_AUTHORIZATION_TYPE).required(),
+        auth_parameters: UpdateConnectionAuthRequestParameters = member("AuthParameters", &UPDATE_CONNECTION_AUTH_REQUEST_PARAMETERS).required(),
+    }
+    .unsupported(&[
+        member("InvocationConnectivityParameters", &STRING),
+        member("KmsKeyIdentifier", &STRING),
+    ])
+}
+
+structure! {
+    CreateConnectionResponse: CREATE_CONNECTION_RESPONSE {
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        connection_state: Option<ConnectionState> = member("ConnectionState", &CONNECTION_STATE),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+    }
+}
+
+structure! {
+    CreateEventBusRequest: CREATE_EVENT_BUS_REQUEST {
+        name: String = member("Name", &EVENT_BUS_NAME).required(),
+        description: Option<String> = member("Description", &EVENT_BUS_DESCRIPTION),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+        tags: Option<Vec<Tag>> = member("Tags", &TAG_LIST),
+    }
+    .unsupported(&[
+        member("EventSourceName", &STRING),
+        member("KmsKeyIdentifier", &STRING),
+        member("LogConfig", &STRING),
+    ])
+}
+
+structure! {
+    CreateEventBusResponse: CREATE_EVENT_BUS_RESPONSE {
+        event_bus_arn: Option<String> = member("EventBusArn", &STRING),
+        description: Option<String> = member("Description", &EVENT_BUS_DESCRIPTION),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+    }
+    .ignored(&["KmsKeyIdentifier", "LogConfig"])
 }
 
 structure! {
@@ -81,11 +302,121 @@ structure! {
 }
 
 structure! {
+    DeauthorizeConnectionRequest: DEAUTHORIZE_CONNECTION_REQUEST {
+        name: String = member("Name", &CONNECTION_NAME).required(),
+    }
+}
+
+structure! {
+    DeauthorizeConnectionResponse: DEAUTHORIZE_CONNECTION_RESPONSE {
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        connection_state: Option<ConnectionState> = member("ConnectionState", &CONNECTION_STATE),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+        last_authorized_time: Option<Timestamp> = member("LastAuthorizedTime", &TIMESTAMP),
+    }
+}
+
+structure! {
+    DeleteApiDestinationRequest: DELETE_API_DESTINATION_REQUEST {
+        name: String = member("Name", &API_DESTINATION_NAME).required(),
+    }
+}
+
+structure! {
+    DeleteApiDestinationResponse: DELETE_API_DESTINATION_RESPONSE {
+    }
+}
+
+structure! {
+    DeleteConnectionRequest: DELETE_CONNECTION_REQUEST {
+        name: String = member("Name", &CONNECTION_NAME).required(),
+    }
+}
+
+structure! {
+    DeleteConnectionResponse: DELETE_CONNECTION_RESPONSE {
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        connection_state: Option<ConnectionState> = member("ConnectionState", &CONNECTION_STATE),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+        last_authorized_time: Option<Timestamp> = member("LastAuthorizedTime", &TIMESTAMP),
+    }
+}
+
+structure! {
+    DeleteEventBusRequest: DELETE_EVENT_BUS_REQUEST {
+        name: String = member("Name", &EVENT_BUS_NAME).required(),
+    }
+}
+
+structure! {
     DeleteRuleRequest: DELETE_RULE_REQUEST {
         name: String = member("Name", &RULE_NAME).required(),
         event_bus_name: Option<String> = member("EventBusName", &EVENT_BUS_NAME_OR_ARN),
     }
     .ignored(&["Force"])
+}
+
+structure! {
+    DescribeApiDestinationRequest: DESCRIBE_API_DESTINATION_REQUEST {
+        name: String = member("Name", &API_DESTINATION_NAME).required(),
+    }
+}
+
+structure! {
+    DescribeApiDestinationResponse: DESCRIBE_API_DESTINATION_RESPONSE {
+        api_destination_arn: Option<String> = member("ApiDestinationArn", &API_DESTINATION_ARN),
+        name: Option<String> = member("Name", &API_DESTINATION_NAME),
+        description: Option<String> = member("Description", &API_DESTINATION_DESCRIPTION),
+        api_destination_state: Option<ApiDestinationState> = member("ApiDestinationState", &API_DESTINATION_STATE),
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        invocation_endpoint: Option<String> = member("InvocationEndpoint", &HTTPS_ENDPOINT),
+        http_method: Option<String> = member("HttpMethod", &API_DESTINATION_HTTP_METHOD),
+        invocation_rate_limit_per_second: Option<i64> = member("InvocationRateLimitPerSecond", &API_DESTINATION_INVOCATION_RATE_LIMIT_PER_SECOND),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+    }
+}
+
+structure! {
+    DescribeConnectionRequest: DESCRIBE_CONNECTION_REQUEST {
+        name: String = member("Name", &CONNECTION_NAME).required(),
+    }
+}
+
+structure! {
+    DescribeConnectionResponse: DESCRIBE_CONNECTION_RESPONSE {
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        name: Option<String> = member("Name", &CONNECTION_NAME),
+        description: Option<String> = member("Description", &CONNECTION_DESCRIPTION),
+        connection_state: Option<ConnectionState> = member("ConnectionState", &CONNECTION_STATE),
+        authorization_type: Option<ConnectionAuthorizationType> = member("AuthorizationType", &CONNECTION_AUTHORIZATION_TYPE),
+        auth_parameters: Option<ConnectionAuthResponseParameters> = member("AuthParameters", &CONNECTION_AUTH_RESPONSE_PARAMETERS),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+        last_authorized_time: Option<Timestamp> = member("LastAuthorizedTime", &TIMESTAMP),
+    }
+    .ignored(&["InvocationConnectivityParameters", "StateReason", "SecretArn", "KmsKeyIdentifier"])
+}
+
+structure! {
+    DescribeEventBusRequest: DESCRIBE_EVENT_BUS_REQUEST {
+        name: Option<String> = member("Name", &EVENT_BUS_NAME_OR_ARN),
+    }
+}
+
+structure! {
+    DescribeEventBusResponse: DESCRIBE_EVENT_BUS_RESPONSE {
+        name: Option<String> = member("Name", &STRING),
+        arn: Option<String> = member("Arn", &STRING),
+        description: Option<String> = member("Description", &EVENT_BUS_DESCRIPTION),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+        policy: Option<String> = member("Policy", &STRING),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+    }
+    .ignored(&["KmsKeyIdentifier", "LogConfig", "ManagedBy"])
 }
 
 structure! {
@@ -99,13 +430,15 @@ structure! {
     DescribeRuleResponse: DESCRIBE_RULE_RESPONSE {
         name: Option<String> = member("Name", &RULE_NAME),
         arn: Option<String> = member("Arn", &RULE_ARN),
+        event_pattern: Option<String> = member("EventPattern", &EVENT_PATTERN),
         schedule_expression: Option<String> = member("ScheduleExpression", &SCHEDULE_EXPRESSION),
         state: Option<RuleState> = member("State", &RULE_STATE),
         description: Option<String> = member("Description", &RULE_DESCRIPTION),
+        role_arn: Option<String> = member("RoleArn", &ROLE_ARN),
         event_bus_name: Option<String> = member("EventBusName", &EVENT_BUS_NAME),
         created_by: Option<String> = member("CreatedBy", &CREATED_BY),
     }
-    .ignored(&["EventPattern", "RoleArn", "ManagedBy"])
+    .ignored(&["ManagedBy"])
 }
 
 structure! {
@@ -119,6 +452,80 @@ structure! {
     EnableRuleRequest: ENABLE_RULE_REQUEST {
         name: String = member("Name", &RULE_NAME).required(),
         event_bus_name: Option<String> = member("EventBusName", &EVENT_BUS_NAME_OR_ARN),
+    }
+}
+
+structure! {
+    EventBus: EVENT_BUS {
+        name: Option<String> = member("Name", &STRING),
+        arn: Option<String> = member("Arn", &STRING),
+        description: Option<String> = member("Description", &EVENT_BUS_DESCRIPTION),
+        policy: Option<String> = member("Policy", &STRING),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+    }
+    .ignored(&["ManagedBy"])
+}
+
+structure! {
+    HttpParameters: HTTP_PARAMETERS {
+        path_parameter_values: Option<Vec<String>> = member("PathParameterValues", &PATH_PARAMETER_LIST),
+        header_parameters: Option<BTreeMap<String, String>> = member("HeaderParameters", &HEADER_PARAMETERS_MAP),
+        query_string_parameters: Option<BTreeMap<String, String>> = member("QueryStringParameters", &QUERY_STRING_PARAMETERS_MAP),
+    }
+}
+
+structure! {
+    InputTransformer: INPUT_TRANSFORMER {
+        input_paths_map: Option<BTreeMap<String, String>> = member("InputPathsMap", &TRANSFORMER_PATHS),
+        input_template: String = member("InputTemplate", &TRANSFORMER_INPUT).required(),
+    }
+}
+
+structure! {
+    ListApiDestinationsRequest: LIST_API_DESTINATIONS_REQUEST {
+        name_prefix: Option<String> = member("NamePrefix", &API_DESTINATION_NAME),
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+        limit: Option<i64> = member("Limit", &LIMIT_MAX100),
+    }
+}
+
+structure! {
+    ListApiDestinationsResponse: LIST_API_DESTINATIONS_RESPONSE {
+        api_destinations: Option<Vec<ApiDestination>> = member("ApiDestinations", &API_DESTINATION_RESPONSE_LIST),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+    }
+}
+
+structure! {
+    ListConnectionsRequest: LIST_CONNECTIONS_REQUEST {
+        name_prefix: Option<String> = member("NamePrefix", &CONNECTION_NAME),
+        connection_state: Option<ConnectionState> = member("ConnectionState", &CONNECTION_STATE),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+        limit: Option<i64> = member("Limit", &LIMIT_MAX100),
+    }
+}
+
+structure! {
+    ListConnectionsResponse: LIST_CONNECTIONS_RESPONSE {
+        connections: Option<Vec<Connection>> = member("Connections", &CONNECTION_RESPONSE_LIST),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+    }
+}
+
+structure! {
+    ListEventBusesRequest: LIST_EVENT_BUSES_REQUEST {
+        name_prefix: Option<String> = member("NamePrefix", &EVENT_BUS_NAME),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
+        limit: Option<i64> = member("Limit", &LIMIT_MAX100),
+    }
+}
+
+structure! {
+    ListEventBusesResponse: LIST_EVENT_BUSES_RESPONSE {
+        event_buses: Option<Vec<EventBus>> = member("EventBuses", &EVENT_BUS_LIST),
+        next_token: Option<String> = member("NextToken", &NEXT_TOKEN),
     }
 }
 
@@ -183,18 +590,63 @@ structure! {
 }
 
 structure! {
+    PutEventsRequest: PUT_EVENTS_REQUEST {
+        entries: Vec<PutEventsRequestEntry> = member("Entries", &PUT_EVENTS_REQUEST_ENTRY_LIST).required(),
+    }
+    .unsupported(&[
+        member("EndpointId", &STRING),
+    ])
+}
+
+structure! {
+    PutEventsRequestEntry: PUT_EVENTS_REQUEST_ENTRY {
+        time: Option<Timestamp> = member("Time", &TIMESTAMP),
+        source: Option<String> = member("Source", &STRING),
+        resources: Option<Vec<String>> = member("Resources", &EVENT_RESOURCE_LIST),
+        detail_type: Option<String> = member("DetailType", &STRING),
+        detail: Option<String> = member("Detail", &STRING),
+        event_bus_name: Option<String> = member("EventBusName", &NON_PARTNER_EVENT_BUS_NAME_OR_ARN),
+        trace_header: Option<String> = member("TraceHeader", &TRACE_HEADER),
+    }
+}
+
+structure! {
+    PutEventsResponse: PUT_EVENTS_RESPONSE {
+        failed_entry_count: Option<i64> = member("FailedEntryCount", &INTEGER),
+        entries: Option<Vec<PutEventsResultEntry>> = member("Entries", &PUT_EVENTS_RESULT_ENTRY_LIST),
+    }
+}
+
+structure! {
+    PutEventsResultEntry: PUT_EVENTS_RESULT_ENTRY {
+        event_id: Option<String> = member("EventId", &EVENT_ID),
+        error_code: Option<String> = member("ErrorCode", &STRING),
+        error_message: Option<String> = member("ErrorMessage", &STRING),
+    }
+}
+
+structure! {
+    PutPermissionRequest: PUT_PERMISSION_REQUEST {
+        event_bus_name: Option<String> = member("EventBusName", &NON_PARTNER_EVENT_BUS_NAME),
+        action: Option<String> = member("Action", &ACTION),
+        principal: Option<String> = member("Principal", &PRINCIPAL),
+        statement_id: Option<String> = member("StatementId", &STATEMENT_ID),
+        condition: Option<Condition> = member("Condition", &CONDITION),
+        policy: Option<String> = member("Policy", &STRING),
+    }
+}
+
+structure! {
     PutRuleRequest: PUT_RULE_REQUEST {
         name: String = member("Name", &RULE_NAME).required(),
         schedule_expression: Option<String> = member("ScheduleExpression", &SCHEDULE_EXPRESSION),
         event_pattern: Option<String> = member("EventPattern", &EVENT_PATTERN),
         state: Option<RuleState> = member("State", &RULE_STATE),
         description: Option<String> = member("Description", &RULE_DESCRIPTION),
+        role_arn: Option<String> = member("RoleArn", &ROLE_ARN),
         tags: Option<Vec<Tag>> = member("Tags", &TAG_LIST),
         event_bus_name: Option<String> = member("EventBusName", &EVENT_BUS_NAME_OR_ARN),
     }
-    .unsupported(&[
-        member("RoleArn", &STRING),
-    ])
     .refuse_unknown()
 }
 
@@ -224,6 +676,14 @@ structure! {
         target_id: Option<String> = member("TargetId", &TARGET_ID),
         error_code: Option<String> = member("ErrorCode", &STRING),
         error_message: Option<String> = member("ErrorMessage", &STRING),
+    }
+}
+
+structure! {
+    RemovePermissionRequest: REMOVE_PERMISSION_REQUEST {
+        statement_id: Option<String> = member("StatementId", &STATEMENT_ID),
+        remove_all_permissions: Option<bool> = member("RemoveAllPermissions", &BOOLEAN),
+        event_bus_name: Option<String> = member("EventBusName", &NON_PARTNER_EVENT_BUS_NAME),
     }
 }
 
@@ -262,12 +722,14 @@ structure! {
     Rule: RULE {
         name: Option<String> = member("Name", &RULE_NAME),
         arn: Option<String> = member("Arn", &RULE_ARN),
+        event_pattern: Option<String> = member("EventPattern", &EVENT_PATTERN),
         state: Option<RuleState> = member("State", &RULE_STATE),
         description: Option<String> = member("Description", &RULE_DESCRIPTION),
         schedule_expression: Option<String> = member("ScheduleExpression", &SCHEDULE_EXPRESSION),
+        role_arn: Option<String> = member("RoleArn", &ROLE_ARN),
         event_bus_name: Option<String> = member("EventBusName", &EVENT_BUS_NAME),
     }
-    .ignored(&["EventPattern", "RoleArn", "ManagedBy"])
+    .ignored(&["ManagedBy"])
 }
 
 structure! {
@@ -301,23 +763,36 @@ structure! {
         arn: String = member("Arn", &TARGET_ARN).required(),
         role_arn: Option<String> = member("RoleArn", &ROLE_ARN),
         input: Option<String> = member("Input", &TARGET_INPUT),
+        input_path: Option<String> = member("InputPath", &TARGET_INPUT_PATH),
+        input_transformer: Option<InputTransformer> = member("InputTransformer", &INPUT_TRANSFORMER),
         sqs_parameters: Option<SqsParameters> = member("SqsParameters", &SQS_PARAMETERS),
+        http_parameters: Option<HttpParameters> = member("HttpParameters", &HTTP_PARAMETERS),
         dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
         retry_policy: Option<RetryPolicy> = member("RetryPolicy", &RETRY_POLICY),
     }
     .unsupported(&[
-        member("InputPath", &STRING),
-        member("InputTransformer", &STRING),
         member("KinesisParameters", &STRING),
         member("RunCommandParameters", &STRING),
         member("EcsParameters", &STRING),
         member("BatchParameters", &STRING),
-        member("HttpParameters", &STRING),
         member("RedshiftDataParameters", &STRING),
         member("SageMakerPipelineParameters", &STRING),
         member("AppSyncParameters", &STRING),
     ])
     .refuse_unknown()
+}
+
+structure! {
+    TestEventPatternRequest: TEST_EVENT_PATTERN_REQUEST {
+        event_pattern: String = member("EventPattern", &EVENT_PATTERN).required(),
+        event: String = member("Event", &STRING).required(),
+    }
+}
+
+structure! {
+    TestEventPatternResponse: TEST_EVENT_PATTERN_RESPONSE {
+        result: Option<bool> = member("Result", &BOOLEAN),
+    }
 }
 
 structure! {
@@ -332,6 +807,142 @@ structure! {
     }
 }
 
+structure! {
+    UpdateApiDestinationRequest: UPDATE_API_DESTINATION_REQUEST {
+        name: String = member("Name", &API_DESTINATION_NAME).required(),
+        description: Option<String> = member("Description", &API_DESTINATION_DESCRIPTION),
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        invocation_endpoint: Option<String> = member("InvocationEndpoint", &HTTPS_ENDPOINT),
+        http_method: Option<String> = member("HttpMethod", &API_DESTINATION_HTTP_METHOD),
+        invocation_rate_limit_per_second: Option<i64> = member("InvocationRateLimitPerSecond", &API_DESTINATION_INVOCATION_RATE_LIMIT_PER_SECOND),
+    }
+}
+
+structure! {
+    UpdateApiDestinationResponse: UPDATE_API_DESTINATION_RESPONSE {
+        api_destination_arn: Option<String> = member("ApiDestinationArn", &API_DESTINATION_ARN),
+        api_destination_state: Option<ApiDestinationState> = member("ApiDestinationState", &API_DESTINATION_STATE),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+    }
+}
+
+structure! {
+    UpdateConnectionApiKeyAuthRequestParameters: UPDATE_CONNECTION_API_KEY_AUTH_REQUEST_PARAMETERS {
+        api_key_name: Option<String> = member("ApiKeyName", &AUTH_HEADER_PARAMETERS),
+        api_key_value: Option<String> = member("ApiKeyValue", &AUTH_HEADER_PARAMETERS_SENSITIVE),
+    }
+}
+
+structure! {
+    UpdateConnectionAuthRequestParameters: UPDATE_CONNECTION_AUTH_REQUEST_PARAMETERS {
+        basic_auth_parameters: Option<UpdateConnectionBasicAuthRequestParameters> = member("BasicAuthParameters", &UPDATE_CONNECTION_BASIC_AUTH_REQUEST_PARAMETERS),
+        o_auth_parameters: Option<UpdateConnectionOAuthRequestParameters> = member("OAuthParameters", &UPDATE_CONNECTION_O_AUTH_REQUEST_PARAMETERS),
+        api_key_auth_parameters: Option<UpdateConnectionApiKeyAuthRequestParameters> = member("ApiKeyAuthParameters", &UPDATE_CONNECTION_API_KEY_AUTH_REQUEST_PARAMETERS),
+        invocation_http_parameters: Option<ConnectionHttpParameters> = member("InvocationHttpParameters", &CONNECTION_HTTP_PARAMETERS),
+    }
+    .unsupported(&[
+        member("ConnectivityParameters", &STRING),
+    ])
+}
+
+structure! {
+    UpdateConnectionBasicAuthRequestParameters: UPDATE_CONNECTION_BASIC_AUTH_REQUEST_PARAMETERS {
+        username: Option<String> = member("Username", &AUTH_HEADER_PARAMETERS),
+        password: Option<String> = member("Password", &AUTH_HEADER_PARAMETERS_SENSITIVE),
+    }
+}
+
+structure! {
+    UpdateConnectionOAuthClientRequestParameters: UPDATE_CONNECTION_O_AUTH_CLIENT_REQUEST_PARAMETERS {
+        client_id: Option<String> = member("ClientID", &AUTH_HEADER_PARAMETERS),
+        client_secret: Option<String> = member("ClientSecret", &AUTH_HEADER_PARAMETERS_SENSITIVE),
+    }
+}
+
+structure! {
+    UpdateConnectionOAuthRequestParameters: UPDATE_CONNECTION_O_AUTH_REQUEST_PARAMETERS {
+        client_parameters: Option<UpdateConnectionOAuthClientRequestParameters> = member("ClientParameters", &UPDATE_CONNECTION_O_AUTH_CLIENT_REQUEST_PARAMETERS),
+        authorization_endpoint: Option<String> = member("AuthorizationEndpoint", &HTTPS_ENDPOINT),
+        http_method: Option<String> = member("HttpMethod", &CONNECTION_O_AUTH_HTTP_METHOD),
+        o_auth_http_parameters: Option<ConnectionHttpParameters> = member("OAuthHttpParameters", &CONNECTION_HTTP_PARAMETERS),
+    }
+}
+
+structure! {
+    UpdateConnectionRequest: UPDATE_CONNECTION_REQUEST {
+        name: String = member("Name", &CONNECTION_NAME).required(),
+        description: Option<String> = member("Description", &CONNECTION_DESCRIPTION),
+        authorization_type: Option<ConnectionAuthorizationType> = member("AuthorizationType", &CONNECTION_AUTHORIZATION_TYPE),
+        auth_parameters: Option<UpdateConnectionAuthRequestParameters> = member("AuthParameters", &UPDATE_CONNECTION_AUTH_REQUEST_PARAMETERS),
+    }
+    .unsupported(&[
+        member("InvocationConnectivityParameters", &STRING),
+        member("KmsKeyIdentifier", &STRING),
+    ])
+}
+
+structure! {
+    UpdateConnectionResponse: UPDATE_CONNECTION_RESPONSE {
+        connection_arn: Option<String> = member("ConnectionArn", &CONNECTION_ARN),
+        connection_state: Option<ConnectionState> = member("ConnectionState", &CONNECTION_STATE),
+        creation_time: Option<Timestamp> = member("CreationTime", &TIMESTAMP),
+        last_modified_time: Option<Timestamp> = member("LastModifiedTime", &TIMESTAMP),
+        last_authorized_time: Option<Timestamp> = member("LastAuthorizedTime", &TIMESTAMP),
+    }
+}
+
+structure! {
+    UpdateEventBusRequest: UPDATE_EVENT_BUS_REQUEST {
+        name: Option<String> = member("Name", &EVENT_BUS_NAME),
+        description: Option<String> = member("Description", &EVENT_BUS_DESCRIPTION),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+    }
+    .unsupported(&[
+        member("KmsKeyIdentifier", &STRING),
+        member("LogConfig", &STRING),
+    ])
+}
+
+structure! {
+    UpdateEventBusResponse: UPDATE_EVENT_BUS_RESPONSE {
+        arn: Option<String> = member("Arn", &STRING),
+        name: Option<String> = member("Name", &EVENT_BUS_NAME),
+        description: Option<String> = member("Description", &EVENT_BUS_DESCRIPTION),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+    }
+    .ignored(&["KmsKeyIdentifier", "LogConfig"])
+}
+
+enumeration! {
+    ApiDestinationState: API_DESTINATION_STATE {
+        Active = "ACTIVE",
+        Inactive = "INACTIVE",
+    }
+}
+
+enumeration! {
+    ConnectionAuthorizationType: CONNECTION_AUTHORIZATION_TYPE {
+        Basic = "BASIC",
+        OauthClientCredentials = "OAUTH_CLIENT_CREDENTIALS",
+        ApiKey = "API_KEY",
+    }
+}
+
+enumeration! {
+    ConnectionState: CONNECTION_STATE {
+        Creating = "CREATING",
+        Updating = "UPDATING",
+        Deleting = "DELETING",
+        Authorized = "AUTHORIZED",
+        Deauthorized = "DEAUTHORIZED",
+        Authorizing = "AUTHORIZING",
+        Deauthorizing = "DEAUTHORIZING",
+        Active = "ACTIVE",
+        FailedConnectivity = "FAILED_CONNECTIVITY",
+    }
+}
+
 enumeration! {
     RuleState: RULE_STATE {
         Enabled = "ENABLED",
@@ -340,38 +951,98 @@ enumeration! {
     }
 }
 
+static ACTION: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&ACTION_REGEX);
+static API_DESTINATION_ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0).pattern(&API_DESTINATION_ARN_REGEX);
+static API_DESTINATION_DESCRIPTION: Shape = Shape::of(Kind::String).max(512.0).pattern(&API_DESTINATION_DESCRIPTION_REGEX);
+static API_DESTINATION_HTTP_METHOD: Shape = Shape::of(Kind::String).values(&["POST", "GET", "HEAD", "OPTIONS", "PUT", "PATCH", "DELETE"]);
+static API_DESTINATION_INVOCATION_RATE_LIMIT_PER_SECOND: Shape = Shape::of(Kind::Integer).min(1.0);
+static API_DESTINATION_NAME: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&API_DESTINATION_NAME_REGEX);
+static API_DESTINATION_RESPONSE_LIST: Shape = Shape::of(Kind::List(&member("member", &API_DESTINATION)));
 static ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0);
+static AUTH_HEADER_PARAMETERS: Shape = Shape::of(Kind::String).min(1.0).max(512.0).pattern(&AUTH_HEADER_PARAMETERS_REGEX);
+static AUTH_HEADER_PARAMETERS_SENSITIVE: Shape = Shape::of(Kind::String).min(1.0).max(512.0).pattern(&AUTH_HEADER_PARAMETERS_REGEX).sensitive();
+static CONNECTION_ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0).pattern(&CONNECTION_ARN_REGEX);
+static CONNECTION_BODY_PARAMETERS_LIST: Shape = Shape::of(Kind::List(&member("member", &CONNECTION_BODY_PARAMETER))).min(0.0).max(100.0);
+static CONNECTION_DESCRIPTION: Shape = Shape::of(Kind::String).max(512.0).pattern(&API_DESTINATION_DESCRIPTION_REGEX);
+static CONNECTION_HEADER_PARAMETERS_LIST: Shape = Shape::of(Kind::List(&member("member", &CONNECTION_HEADER_PARAMETER))).min(0.0).max(100.0);
+static CONNECTION_NAME: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&API_DESTINATION_NAME_REGEX);
+static CONNECTION_O_AUTH_HTTP_METHOD: Shape = Shape::of(Kind::String).values(&["GET", "POST", "PUT"]);
+static CONNECTION_QUERY_STRING_PARAMETERS_LIST: Shape = Shape::of(Kind::List(&member("member", &CONNECTION_QUERY_STRING_PARAMETER))).min(0.0).max(100.0);
+static CONNECTION_RESPONSE_LIST: Shape = Shape::of(Kind::List(&member("member", &CONNECTION)));
 static CREATED_BY: Shape = Shape::of(Kind::String).min(1.0).max(128.0);
+static EVENT_BUS_DESCRIPTION: Shape = Shape::of(Kind::String).max(512.0);
+static EVENT_BUS_LIST: Shape = Shape::of(Kind::List(&member("member", &EVENT_BUS)));
 static EVENT_BUS_NAME: Shape = Shape::of(Kind::String).min(1.0).max(256.0).pattern(&EVENT_BUS_NAME_REGEX);
 static EVENT_BUS_NAME_OR_ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0).pattern(&EVENT_BUS_NAME_OR_ARN_REGEX);
+static EVENT_ID: Shape = Shape::of(Kind::String).max(64.0);
 static EVENT_PATTERN: Shape = Shape::of(Kind::String).max(4096.0);
+static EVENT_RESOURCE: Shape = Shape::of(Kind::String).max(2048.0);
+static EVENT_RESOURCE_LIST: Shape = Shape::of(Kind::List(&member("member", &EVENT_RESOURCE)));
+static HEADER_KEY: Shape = Shape::of(Kind::String).max(512.0).pattern(&HEADER_KEY_REGEX);
+static HEADER_PARAMETERS_MAP: Shape = Shape::of(Kind::Map(&member("key", &HEADER_KEY), &member("value", &HEADER_VALUE)));
+static HEADER_VALUE: Shape = Shape::of(Kind::String).max(512.0).pattern(&HEADER_VALUE_REGEX);
+static HEADER_VALUE_SENSITIVE: Shape = Shape::of(Kind::String).max(512.0).pattern(&HEADER_VALUE_REGEX).sensitive();
+static HTTPS_ENDPOINT: Shape = Shape::of(Kind::String).min(1.0).max(2048.0).pattern(&HTTPS_ENDPOINT_REGEX).sensitive();
+static INPUT_TRANSFORMER_PATH_KEY: Shape = Shape::of(Kind::String).min(1.0).max(256.0).pattern(&INPUT_TRANSFORMER_PATH_KEY_REGEX);
 static LIMIT_MAX100: Shape = Shape::of(Kind::Integer).min(1.0).max(100.0);
 static MAXIMUM_EVENT_AGE_IN_SECONDS: Shape = Shape::of(Kind::Integer).min(60.0).max(86400.0);
 static MAXIMUM_RETRY_ATTEMPTS: Shape = Shape::of(Kind::Integer).min(0.0).max(185.0);
 static MESSAGE_GROUP_ID: Shape = Shape::of(Kind::String).max(100.0);
 static NEXT_TOKEN: Shape = Shape::of(Kind::String).min(1.0).max(2048.0);
+static NON_PARTNER_EVENT_BUS_NAME: Shape = Shape::of(Kind::String).min(1.0).max(256.0).pattern(&API_DESTINATION_NAME_REGEX);
+static NON_PARTNER_EVENT_BUS_NAME_OR_ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0).pattern(&NON_PARTNER_EVENT_BUS_NAME_OR_ARN_REGEX);
+static PATH_PARAMETER: Shape = Shape::of(Kind::String).pattern(&PATH_PARAMETER_REGEX);
+static PATH_PARAMETER_LIST: Shape = Shape::of(Kind::List(&member("member", &PATH_PARAMETER)));
+static PRINCIPAL: Shape = Shape::of(Kind::String).min(1.0).max(12.0).pattern(&PRINCIPAL_REGEX);
+static PUT_EVENTS_REQUEST_ENTRY_LIST: Shape = Shape::of(Kind::List(&member("member", &PUT_EVENTS_REQUEST_ENTRY))).min(1.0).max(10.0);
+static PUT_EVENTS_RESULT_ENTRY_LIST: Shape = Shape::of(Kind::List(&member("member", &PUT_EVENTS_RESULT_ENTRY)));
 static PUT_TARGETS_RESULT_ENTRY_LIST: Shape = Shape::of(Kind::List(&member("member", &PUT_TARGETS_RESULT_ENTRY)));
+static QUERY_STRING_KEY: Shape = Shape::of(Kind::String).max(512.0).pattern(&QUERY_STRING_KEY_REGEX);
+static QUERY_STRING_PARAMETERS_MAP: Shape = Shape::of(Kind::Map(&member("key", &QUERY_STRING_KEY), &member("value", &QUERY_STRING_VALUE)));
+static QUERY_STRING_VALUE: Shape = Shape::of(Kind::String).max(512.0).pattern(&QUERY_STRING_VALUE_REGEX);
+static QUERY_STRING_VALUE_SENSITIVE: Shape = Shape::of(Kind::String).max(512.0).pattern(&QUERY_STRING_VALUE_REGEX).sensitive();
 static REMOVE_TARGETS_RESULT_ENTRY_LIST: Shape = Shape::of(Kind::List(&member("member", &REMOVE_TARGETS_RESULT_ENTRY)));
 static RESOURCE_ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0);
 static ROLE_ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0);
 static RULE_ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0);
 static RULE_DESCRIPTION: Shape = Shape::of(Kind::String).max(512.0);
-static RULE_NAME: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&RULE_NAME_REGEX);
+static RULE_NAME: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&API_DESTINATION_NAME_REGEX);
 static RULE_NAME_LIST: Shape = Shape::of(Kind::List(&member("member", &RULE_NAME)));
 static RULE_RESPONSE_LIST: Shape = Shape::of(Kind::List(&member("member", &RULE)));
 static SCHEDULE_EXPRESSION: Shape = Shape::of(Kind::String).max(256.0);
+static SENSITIVE_STRING: Shape = Shape::of(Kind::String).sensitive();
+static STATEMENT_ID: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&STATEMENT_ID_REGEX);
 static TAG_KEY: Shape = Shape::of(Kind::String).min(1.0).max(128.0);
 static TAG_KEY_LIST: Shape = Shape::of(Kind::List(&member("member", &TAG_KEY)));
 static TAG_LIST: Shape = Shape::of(Kind::List(&member("member", &TAG)));
 static TAG_VALUE: Shape = Shape::of(Kind::String).min(0.0).max(256.0);
 static TARGET_ARN: Shape = Shape::of(Kind::String).min(1.0).max(1600.0);
-static TARGET_ID: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&RULE_NAME_REGEX);
+static TARGET_ID: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&API_DESTINATION_NAME_REGEX);
 static TARGET_ID_LIST: Shape = Shape::of(Kind::List(&member("member", &TARGET_ID))).min(1.0).max(100.0);
 static TARGET_INPUT: Shape = Shape::of(Kind::String).max(8192.0);
+static TARGET_INPUT_PATH: Shape = Shape::of(Kind::String).max(256.0);
 static TARGET_LIST: Shape = Shape::of(Kind::List(&member("member", &TARGET))).min(1.0).max(100.0);
+static TRACE_HEADER: Shape = Shape::of(Kind::String).min(1.0).max(500.0);
+static TRANSFORMER_INPUT: Shape = Shape::of(Kind::String).min(1.0).max(8192.0);
+static TRANSFORMER_PATHS: Shape = Shape::of(Kind::Map(&member("key", &INPUT_TRANSFORMER_PATH_KEY), &member("value", &TARGET_INPUT_PATH))).max(100.0);
 
 patterns! {
+    ACTION_REGEX = "events:[a-zA-Z]+";
+    API_DESTINATION_ARN_REGEX = r"^arn:aws([a-z]|\-)*:events:([a-z]|\d|\-)*:([0-9]{12})?:api-destination\/[\.\-_A-Za-z0-9]+\/[\-A-Za-z0-9]+$";
+    API_DESTINATION_DESCRIPTION_REGEX = ".*";
+    API_DESTINATION_NAME_REGEX = r"[\.\-_A-Za-z0-9]+";
+    AUTH_HEADER_PARAMETERS_REGEX = r"^[ \t]*[^\x00-\x1F:\x7F]+([ \t]+[^\x00-\x1F:\x7F]+)*[ \t]*$";
+    CONNECTION_ARN_REGEX = r"^arn:aws([a-z]|\-)*:events:([a-z]|\d|\-)*:([0-9]{12})?:connection\/[\.\-_A-Za-z0-9]+\/[\-A-Za-z0-9]+$";
     EVENT_BUS_NAME_REGEX = r"[/\.\-_A-Za-z0-9]+";
     EVENT_BUS_NAME_OR_ARN_REGEX = r"(arn:aws[\w-]*:events:[a-z]+-[a-z]+-[\w-]+:[0-9]{12}:event-bus\/)?[/\.\-_A-Za-z0-9]+", checked as r"(arn:aws[\w-]*:events:[\w-]+:[0-9]{12}:event-bus\/)?[/\.\-_A-Za-z0-9]+";
-    RULE_NAME_REGEX = r"[\.\-_A-Za-z0-9]+";
+    HEADER_KEY_REGEX = "^[!#$%&'*+-.^_`|~0-9a-zA-Z]+$";
+    HEADER_VALUE_REGEX = r"^[ \t]*[\x20-\x7E]+([ \t]+[\x20-\x7E]+)*[ \t]*$";
+    HTTPS_ENDPOINT_REGEX = r"^((%[0-9A-Fa-f]{2}|[-()_.!~*';/?:@\x26=+$,A-Za-z0-9])+)([).!';/?:,])?$";
+    INPUT_TRANSFORMER_PATH_KEY_REGEX = r"[A-Za-z0-9\_\-]+";
+    NON_PARTNER_EVENT_BUS_NAME_OR_ARN_REGEX = r"(arn:aws[\w-]*:events:[a-z]+-[a-z]+-[\w-]+:[0-9]{12}:event-bus\/)?[\.\-_A-Za-z0-9]+", checked as r"(arn:aws[\w-]*:events:[\w-]+:[0-9]{12}:event-bus\/)?[\.\-_A-Za-z0-9]+";
+    PATH_PARAMETER_REGEX = r"^(?!\s*$).+";
+    PRINCIPAL_REGEX = r"(\d{12}|\*)";
+    QUERY_STRING_KEY_REGEX = r"[^\x00-\x1F\x7F]+";
+    QUERY_STRING_VALUE_REGEX = r"[^\x00-\x09\x0B\x0C\x0E-\x1F\x7F]+";
+    STATEMENT_ID_REGEX = "[a-zA-Z0-9-_]+";
 }

@@ -143,6 +143,13 @@ structure! {
 }
 
 structure! {
+    EventBridgeParameters: EVENT_BRIDGE_PARAMETERS {
+        detail_type: String = member("DetailType", &DETAIL_TYPE).required(),
+        source: String = member("Source", &SOURCE).required(),
+    }
+}
+
+structure! {
     FlexibleTimeWindow: FLEXIBLE_TIME_WINDOW {
         mode: FlexibleTimeWindowMode = member("Mode", &FLEXIBLE_TIME_WINDOW_MODE).required(),
         maximum_window_in_minutes: Option<i64> = member("MaximumWindowInMinutes", &MAXIMUM_WINDOW_IN_MINUTES),
@@ -297,11 +304,11 @@ structure! {
         dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
         retry_policy: Option<RetryPolicy> = member("RetryPolicy", &RETRY_POLICY),
         input: Option<String> = member("Input", &TARGET_INPUT),
+        event_bridge_parameters: Option<EventBridgeParameters> = member("EventBridgeParameters", &EVENT_BRIDGE_PARAMETERS),
         sqs_parameters: Option<SqsParameters> = member("SqsParameters", &SQS_PARAMETERS),
     }
     .unsupported(&[
         member("EcsParameters", &STRING),
-        member("EventBridgeParameters", &STRING),
         member("EventBridgePutEventsV2Parameters", &STRING),
         member("EventBridgePutRawEventsParameters", &STRING),
         member("KinesisParameters", &STRING),
@@ -386,6 +393,7 @@ enumeration! {
 static CLIENT_TOKEN: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&CLIENT_TOKEN_REGEX);
 static DEAD_LETTER_CONFIG_ARN_STRING: Shape = Shape::of(Kind::String).min(1.0).max(1600.0).pattern(&DEAD_LETTER_CONFIG_ARN_STRING_REGEX);
 static DESCRIPTION: Shape = Shape::of(Kind::String).min(0.0).max(512.0);
+static DETAIL_TYPE: Shape = Shape::of(Kind::String).min(1.0).max(128.0);
 static MAX_RESULTS: Shape = Shape::of(Kind::Integer).min(1.0).max(100.0);
 static MAXIMUM_EVENT_AGE_IN_SECONDS: Shape = Shape::of(Kind::Integer).min(60.0).max(86400.0);
 static MAXIMUM_RETRY_ATTEMPTS: Shape = Shape::of(Kind::Integer).min(0.0).max(185.0);
@@ -403,6 +411,7 @@ static SCHEDULE_GROUP_LIST: Shape = Shape::of(Kind::List(&member("member", &SCHE
 static SCHEDULE_GROUP_NAME: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&NAME_REGEX);
 static SCHEDULE_GROUP_NAME_PREFIX: Shape = Shape::of(Kind::String).min(1.0).max(64.0).pattern(&NAME_REGEX);
 static SCHEDULE_LIST: Shape = Shape::of(Kind::List(&member("member", &SCHEDULE_SUMMARY)));
+static SOURCE: Shape = Shape::of(Kind::String).min(1.0).max(256.0).pattern(&SOURCE_REGEX);
 static TAG_KEY: Shape = Shape::of(Kind::String).min(1.0).max(128.0);
 static TAG_KEY_LIST: Shape = Shape::of(Kind::List(&member("member", &TAG_KEY))).min(0.0).max(200.0);
 static TAG_LIST: Shape = Shape::of(Kind::List(&member("member", &TAG))).min(0.0).max(200.0);
@@ -418,5 +427,6 @@ patterns! {
     ROLE_ARN_REGEX = r"arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@\/-]+";
     SCHEDULE_ARN_REGEX = r"arn:aws[a-z-]*:scheduler:[a-z0-9\-]+:\d{12}:schedule\/[0-9a-zA-Z-_.]+\/[0-9a-zA-Z-_.]+";
     SCHEDULE_GROUP_ARN_REGEX = r"arn:aws[a-z-]*:scheduler:[a-z0-9\-]+:\d{12}:schedule-group\/[0-9a-zA-Z-_.]+";
+    SOURCE_REGEX = r"(?=[/\.\-_A-Za-z0-9]+)((?!aws\.).*)|(\$(\.[\w_-]+(\[(\d+|\*)\])*)*)";
     TAG_RESOURCE_ARN_REGEX = r"arn:aws[a-z-]*:scheduler:[a-z0-9\-]+:\d{12}:schedule-group\/[0-9a-zA-Z-_.]+", checked as r"arn:aws[a-z-]*:scheduler:[\w-]+:\d{12}:schedule-group\/[0-9a-zA-Z_.-]+";
 }

@@ -8,10 +8,6 @@ use crate::{
     definitions::{self, Kind, Schedule, ScheduleGroup, ScheduleId},
 };
 
-/// AWS reports these for a target that has no retry policy.
-const DEFAULT_RETRY_ATTEMPTS: u32 = 185;
-const DEFAULT_EVENT_AGE_SECS: u32 = 86_400;
-
 pub async fn create_schedule(
     events: &EventBridge,
     call: &Call<'_>,
@@ -76,14 +72,18 @@ fn described(target: &definitions::Target, account: &Account) -> Target {
         arn: target.to.arn(account),
         role_arn: target.role_arn.clone().unwrap_or_default(),
         input: target.input.clone(),
+        event_bridge_parameters: target
+            .event_names
+            .clone()
+            .map(|[source, detail_type]| EventBridgeParameters { source, detail_type }),
         sqs_parameters: target.message_group.clone().map(|group| SqsParameters { message_group_id: Some(group) }),
         dead_letter_config: target
             .dead_letter_queue
             .as_ref()
             .map(|queue| DeadLetterConfig { arn: Some(queue.arn(account)) }),
         retry_policy: Some(RetryPolicy {
-            maximum_retry_attempts: Some(attempts.unwrap_or(DEFAULT_RETRY_ATTEMPTS).into()),
-            maximum_event_age_in_seconds: Some(age.unwrap_or(DEFAULT_EVENT_AGE_SECS).into()),
+            maximum_retry_attempts: Some(attempts.unwrap_or(definitions::Target::DEFAULT_RETRIES).into()),
+            maximum_event_age_in_seconds: Some(age.unwrap_or(definitions::Target::DEFAULT_AGE_SECS).into()),
         }),
     }
 }

@@ -3,6 +3,7 @@
 mod events;
 mod filters;
 mod groups;
+mod policies;
 
 use base::{Error, Name, Page, Result};
 use service::Call;
@@ -11,6 +12,7 @@ use crate::Logs;
 pub use events::*;
 pub use filters::*;
 pub use groups::*;
+pub use policies::*;
 
 const DEFAULT_PAGE: i64 = 50;
 

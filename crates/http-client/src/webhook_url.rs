@@ -1,4 +1,4 @@
-//! Which URLs a webhook can have, and their parts.
+//! Which URLs a webhook or an API destination can have, and their parts.
 
 use std::net::IpAddr;
 
@@ -15,7 +15,7 @@ fn is_forbidden(address: IpAddr) -> bool {
         }
 }
 
-pub fn check_address(address: IpAddr) -> Result<(), String> {
+pub(crate) fn check_address(address: IpAddr) -> Result<(), String> {
     if is_forbidden(address) { Err(format!("{address} is a link-local, metadata or reserved address")) } else { Ok(()) }
 }
 
@@ -25,10 +25,10 @@ pub fn parse(text: &str) -> Result<Uri, String> {
     if url.port().is_none() && !host_header(&url).ends_with(url.host().unwrap_or_default()) {
         return Err("Its port is not valid".into());
     }
-    http_client::host_and_port(&url).0.parse().map_or(Ok(()), check_address).map(|()| url)
+    crate::host_and_port(&url).0.parse().map_or(Ok(()), check_address).map(|()| url)
 }
 
-pub fn host_header(url: &Uri) -> &str {
+pub(crate) fn host_header(url: &Uri) -> &str {
     url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default()
 }
 
