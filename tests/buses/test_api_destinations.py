@@ -44,6 +44,8 @@ def test_a_request_has_the_parameters_of_its_target_and_of_its_connection(bus, e
     assert f"http://{request.headers['Host']}" == endpoint.url
     assert json.loads(request.body) == {"id": "a/b?", "via": "bus"}
 
+    unmasking = {**shared, "QueryStringParameters": [{"Key": "sig", "IsValueSecret": False}]}
+    bus.client.update_connection(Name=bus.name, AuthParameters={"InvocationHttpParameters": unmasking})
     described = bus.client.describe_connection(Name=bus.name)
     assert described["AuthParameters"]["InvocationHttpParameters"]["HeaderParameters"] == shared["HeaderParameters"]
     assert SECRET not in f"{described} {bus.client.list_connections()} {bus.cloud.server.output}"

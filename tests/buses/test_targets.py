@@ -7,9 +7,9 @@ from access.helpers import allow
 from buses.helpers import Bus, role_for_rules
 from delivery.helpers import about, events_of, nodes_of
 from events.helpers import RULES, at, from_now, let_deliver, not_valid
-from monitor.helpers import force, manual_alarm
+from monitor.helpers import force, manual_alarm, metric, whole
 
-from harness import REGION
+from harness import REGION, eventually
 from harness.functions import ACCOUNT, ROLE, policy, queue_arn
 
 
@@ -152,3 +152,11 @@ def test_the_default_bus_hears_of_objects_and_alarms(app):
     force(watch, "late", "ALARM")
     changed = json.loads(alarms.take(1)[0]["Body"])
     assert (changed["detail-type"], changed["detail"]["alarmName"]) == ("CloudWatch Alarm State Change", "late")
+
+
+def test_a_rules_metrics_are_under_its_buss_name(bus):
+    queue, watch = bus.queue(), bus.cloud.server.client("cloudwatch")
+    bus.client.put_events(Entries=[bus.entry(), bus.entry(), bus.entry(Source="bank")])
+    for name in ["MatchedEvents", "Invocations"]:
+        series = metric("AWS/Events", name, EventBusName=bus.name, RuleName=queue.rule.name)
+        assert eventually(lambda series=series: whole(watch, series), 30)["Sum"] == 2

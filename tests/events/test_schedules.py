@@ -169,7 +169,7 @@ def test_a_missing_schedule_is_not_found(cloud, events, unique):
         ({"State": "PAUSED"}, "ENABLED, DISABLED"),
         ({"KmsKeyArn": f"arn:aws:kms:{REGION}:{ACCOUNT}:key/k"}, "KmsKeyArn"),
         ({"Target": {"Arn": queue_arn("q")}}, "Value null at 'target.roleArn'"),
-        ({"target": {"Arn": "arn:aws:scheduler:::aws-sdk:sqs:sendMessage"}}, "must be a queue, function or topic"),
+        ({"target": {"Arn": "arn:aws:scheduler:::aws-sdk:sqs:sendMessage"}}, "must be a queue, function, topic or bus"),
         ({"target": {"Arn": queue_arn("q.fifo")}}, "MessageGroupId"),
         ({"target": {"Arn": f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:f", "Input": "{"}}, "JSON for a function"),
         ({"target": {"DeadLetterConfig": {"Arn": queue_arn("q.fifo")}}}, "target.deadLetterConfig.arn"),

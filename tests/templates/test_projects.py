@@ -32,7 +32,7 @@ def test_what_sam_generates_has_the_logical_ids_that_sam_gives_it(stack):
         *["ReportNightly", "ReportNightlyPermission", "ReportNightlyQueue", "ReportNightlyQueuePolicy"],
         *["ReportWeekly", "ReportWeeklyRole", "ReportNotice", "ReportNoticePermission"],
         *["ReportBuffered", "ReportBufferedQueue", "ReportBufferedQueuePolicy", "ReportBufferedEventSourceMapping"],
-        "ReportUploadPermission",
+        *["ReportUploadPermission", "ReportBus", "ReportBusPermission"],
     }
 
 

@@ -129,3 +129,12 @@ async fn the_runs_of_a_disabled_rule_are_not_made_up_for() {
     fixture.events.enable_schedule(&fixture.me, &fixture.rule, true).await.unwrap();
     assert_eq!(fixture.times_after(4).await, ["08:15"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_is_cut_down_to_its_input_path() {
+    let fixture = Fixture::new("cron(2 8 * * ? *)", None).await;
+    let input_path = Some("$.time".into());
+    let target = RuleTarget { id: "a".into(), arn: QUEUE_ARN.into(), input_path, ..Default::default() };
+    fixture.events.put_targets(&fixture.me, &fixture.rule, vec![target]).await.unwrap();
+    assert_eq!(fixture.after(3).await, ["2027-01-15T08:02:00Z"]);
+}

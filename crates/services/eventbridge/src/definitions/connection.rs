@@ -63,13 +63,14 @@ pub struct Parameter {
 }
 
 impl Parameters {
-    /// A parameter without a value keeps the one that it had, since a client can't read a secret one back.
+    /// A parameter without a value stays as it was, secret or not, since a client can't read a secret one back.
     fn update(&mut self, input: Option<ConnectionHttpParameters>) -> Result<()> {
         let Some(input) = input else { return Ok(()) };
         let read = |old: &[Parameter], key: Option<String>, value: Option<String>, is_secret: Option<bool>| {
             let key = key.unwrap_or_default();
-            let value = value.map(Sensitive).or_else(|| Some(old.iter().find(|it| it.key == key)?.value.clone()));
-            Parameter { key, value: value.unwrap_or_default(), is_secret: is_secret != Some(false) }
+            let kept = old.iter().find(|it| value.is_none() && it.key == key).cloned();
+            let value = Sensitive(value.unwrap_or_default());
+            kept.unwrap_or(Parameter { key, value, is_secret: is_secret != Some(false) })
         };
         let headers = input.header_parameters.into_iter().flatten();
         self.headers = headers.map(|it| read(&self.headers, it.key, it.value, it.is_value_secret)).collect();

@@ -46,7 +46,7 @@ impl Target {
     pub(crate) fn of_rule(input: rules::model::Target, region: &str, account: &Account) -> Result<Self> {
         let target = Self {
             id: input.id,
-            to: destination(&input.arn, region, account)?,
+            to: destination(&input.arn, Kind::Rule, region, account)?,
             role_arn: input.role_arn,
             input: input.input.filter(|text| !text.is_empty()),
             input_path: input.input_path.filter(|text| !text.is_empty()),
@@ -71,7 +71,7 @@ impl Target {
     pub(crate) fn of_schedule(input: scheduler::model::Target, region: &str, account: &Account) -> Result<Self> {
         let target = Self {
             id: String::new(),
-            to: destination(&input.arn, region, account)?,
+            to: destination(&input.arn, Kind::Scheduler, region, account)?,
             role_arn: Some(input.role_arn),
             input: input.input,
             input_path: None,
@@ -99,9 +99,6 @@ impl Target {
     fn check_for_schedule(&self) -> Result<()> {
         let is_object = |text: &String| serde_json::from_str::<serde_json::Map<_, _>>(text).is_ok();
         Err(Error::invalid(match (&self.to, &self.event_names) {
-            (Destination::LogGroup(_) | Destination::Api(_), _) => {
-                "A schedule's target must be a queue, function, topic or bus."
-            }
             (Destination::Bus(_), Some([source, _])) if source.starts_with("aws.") => {
                 "The Source of EventBridgeParameters can't start with aws."
             }
@@ -137,13 +134,18 @@ impl Target {
     }
 }
 
-fn destination(arn: &str, region: &str, account: &Account) -> Result<Destination> {
-    match Destination::from_arn(arn, account) {
+fn destination(arn: &str, kind: Kind, region: &str, account: &Account) -> Result<Destination> {
+    let is_served =
+        |to: &Destination| kind == Kind::Rule || !matches!(to, Destination::LogGroup(_) | Destination::Api(_));
+    match Destination::from_arn(arn, account).filter(is_served) {
         Some(to) if to.region() == region || matches!(to, Destination::Bus(_)) => Ok(to),
         Some(_) => Err(Error::invalid(format!("A target must be in the region {region}, and {arn} is not."))),
-        None => Err(Error::invalid(format!(
-            "A target must be a queue, function, topic, bus, log group or API destination of this account, and {arn} is none."
-        ))),
+        None => {
+            let kinds = kind.choose("topic or bus", "topic, bus, log group or API destination");
+            Err(Error::invalid(format!(
+                "A target must be a queue, function, {kinds} of this account, and {arn} is none."
+            )))
+        }
     }
 }
 
