@@ -163,14 +163,17 @@ class Events:
         self.made_groups = []
         self.made_rules = []
 
-    def topic(self, **parameters):
-        name = self.cloud.unique("topic")
+    def fifo_topic(self, **attributes):
+        return self.topic(".fifo", Attributes={"FifoTopic": "true", **attributes})
+
+    def topic(self, suffix="", **parameters):
+        name = self.cloud.unique("topic") + suffix
         self.made_topics.append(Topic(self.sns, name, self.sns.create_topic(Name=name, **parameters)["TopicArn"]))
         return self.made_topics[-1]
 
-    def raw_queue(self, topic, **attributes):
+    def raw_queue(self, topic, fifo=False, **attributes):
         """Returns a new queue that gets the topic's messages without an envelope."""
-        queue = self.cloud.queue()
+        queue = self.cloud.queue(fifo=fifo)
         topic.subscribe(queue, RawMessageDelivery="true", **attributes)
         return queue
 

@@ -99,8 +99,10 @@ def test_a_deleted_topic_takes_its_subscriptions_with_it(cloud, topic):
     [
         ({"Name": "has space"}, "1 to 256 letters"),
         ({"Name": "n" * 257}, "1 to 256 letters"),
-        ({"Name": "news.fifo", "Attributes": {"FifoTopic": "true"}}, "standard topics only"),
-        ({"Attributes": {"FifoTopic": "true"}}, "standard topics only"),
+        ({"Name": "news.fifo"}, "Set the attribute FifoTopic"),
+        ({"Attributes": {"FifoTopic": "true"}}, "name ends in .fifo"),
+        ({"Attributes": {"ContentBasedDeduplication": "true"}}, "only for FIFO topics"),
+        ({"Attributes": {"FifoThroughputScope": "Topic"}}, "only for FIFO topics"),
         ({"Attributes": {"Colour": "red"}}, "no attribute Colour"),
         ({"Attributes": {"Policy": "{"}}, "Policy"),
         ({"Attributes": {"DeliveryPolicy": "{"}}, "DeliveryPolicy"),
@@ -192,7 +194,7 @@ def test_an_endpoint_that_cannot_be_delivered_to_is_refused(topic, protocol, end
         ("FilterPolicyScope", "Subject", "MessageBody or MessageAttributes"),
         ("RedrivePolicy", '{"deadLetterTargetArn": "dead"}', "standard queue"),
         ("DeliveryPolicy", '{"healthyRetryPolicy": {"numRetries": 101}}', "at most 100"),
-        ("ReplayPolicy", "{}", "no attribute ReplayPolicy"),
+        ("ReplayPolicy", "{}", "no archives or replays"),
     ],
 )
 def test_a_bad_attribute_is_refused_and_changes_nothing(topic, name, value, reason):

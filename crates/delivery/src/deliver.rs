@@ -95,17 +95,27 @@ fn as_child_of(item: &dyn Item, draft: Draft) -> Draft {
 
 impl Engine {
     pub async fn deliver(&self, route: &Route, items: &[&dyn Item]) -> Vec<Result<Fate>> {
-        let drafts = items.iter().map(|&item| as_child_of(item, item.draft())).collect();
+        let drafts = Vec::from_iter(items.iter().map(|&item| as_child_of(item, item.draft())));
+        let is_ordered = drafts.iter().any(|draft| draft.deduplication_id.is_some());
         let sent = self.send(&route.sender.caller(&self.access), &route.to, drafts).await;
         let needs_no_record = !self.records_successes() && !items.iter().any(|item| item.follows_a_failure());
-        if needs_no_record && sent.iter().all(Result::is_ok) {
+        let all_arrived = sent.iter().all(Result::is_ok);
+        if needs_no_record && all_arrived {
             return sent.iter().map(|_| Ok(Fate::Delivered)).collect();
         }
         let mut finishing = Vec::new();
         for (&item, sent) in items.iter().zip(sent) {
             finishing.push(self.finish(route, item, sent));
         }
-        join_all(finishing).await
+        if all_arrived || !is_ordered {
+            return join_all(finishing).await;
+        }
+        // Dead letters keep the order of a FIFO queue's messages.
+        let mut fates = Vec::new();
+        for next in finishing {
+            fates.push(next.await);
+        }
+        fates
     }
 
     pub async fn deliver_one(&self, route: &Route, item: &dyn Item) -> Result<Fate> {

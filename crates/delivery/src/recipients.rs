@@ -118,10 +118,13 @@ impl Engine {
         accepted.await.unwrap_or_else(|error| vec![Err(error); count])
     }
 
-    /// Sends messages to a queue, as one batch if they fit into one.
+    /// Sends messages to a queue, as one batch if they fit into one. Those of a group arrive in their order.
     pub async fn enqueue(&self, caller: &Caller, queue: &QueueName, drafts: Vec<Draft>) -> Vec<Result<Uuid>> {
         let count = drafts.len();
         if count == 1 || drafts.iter().map(Draft::size).sum::<usize>() > MESSAGE_BYTES {
+            if count > 1 && drafts.iter().any(|draft| draft.group.is_some()) {
+                return self.enqueue_in_turn(caller, queue, drafts).await;
+            }
             let sends = join_all(drafts.into_iter().map(|draft| self.broker.send(caller, queue, draft))).await;
             return sends.into_iter().map(|sent| Ok(sent?.id)).collect();
         }
@@ -129,5 +132,17 @@ impl Engine {
             Ok(entries) => entries.into_iter().map(|entry| entry.map(|it| it.id).map_err(Error::from)).collect(),
             Err(error) => vec![Err(error); count],
         }
+    }
+
+    /// Sends one full batch after the other. Once the queue is unavailable, the rest is not tried.
+    async fn enqueue_in_turn(&self, caller: &Caller, queue: &QueueName, mut drafts: Vec<Draft>) -> Vec<Result<Uuid>> {
+        let (count, mut sent) = (drafts.len(), Vec::new());
+        while !drafts.is_empty() && !matches!(sent.last(), Some(Err(Error::Unavailable(_)))) {
+            let room = drafts.iter().scan(MESSAGE_BYTES, |room, draft| room.checked_sub(draft.size()).map(|left| *room = left));
+            let fitting = room.count().max(1);
+            sent.extend(Box::pin(self.enqueue(caller, queue, drafts.drain(..fitting).collect())).await);
+        }
+        sent.resize(count, sent[sent.len() - 1].clone());
+        sent
     }
 }

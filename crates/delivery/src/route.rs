@@ -117,6 +117,13 @@ impl Destination {
     }
 }
 
+impl Destination {
+    pub fn is_fifo(&self) -> bool {
+        matches!(self, Self::Queue(queue) if queue.is_fifo())
+            || matches!(self, Self::Topic(topic) if topic.name.ends_with(".fifo"))
+    }
+}
+
 impl Address {
     /// Returns its ARN, or a webhook's URL.
     pub fn shown(&self, account: &Account) -> String {

@@ -14,9 +14,7 @@ use queue::{
     limits::MESSAGE_BYTES,
 };
 
-use crate::{
-    Address, Consumer, Destination, Engine, Fate, Handler, Item, Outcome, Prepared, RETRY_AFTER, Route, in_slots,
-};
+use crate::{Address, Consumer, Engine, Fate, Handler, Item, Outcome, Prepared, RETRY_AFTER, Route, in_slots};
 
 const ID: &str = "yukue.id";
 const SOURCE: &str = "yukue.source";
@@ -87,7 +85,7 @@ impl Undelivered {
             .filter(|it| !OWN_ATTRIBUTES.contains(&it.name))
             .for_each(|it| draft.attributes.add(it));
         draft.group = message.group.as_deref().map(Into::into);
-        if matches!(&route.to, Address::Local(Destination::Queue(queue)) if queue.is_fifo()) {
+        if matches!(&route.to, Address::Local(to) if to.is_fifo()) {
             draft.deduplication_id = Some(message.id.to_string());
         }
         Some(Self { route, draft })

@@ -49,7 +49,11 @@ pub async fn show(ctx: &Context<'_>, name: &Name) -> Result<Reply> {
         (ctx.checkbox(("raw", "Raw delivery", "The message alone, without the envelope."), false))
         div { button.primary { "Subscribe" } }
     };
-    let publish = html! { (ctx.text_area(("message", "Message", ""), "Hello", 4)) div { button { "Publish" } } };
+    let publish = html! {
+        (ctx.text_area(("message", "Message", ""), "Hello", 4))
+        @if sns::Topic::is_fifo_name(name) { (ctx.input(("group", "Message group", ""), "default", true)) }
+        div { button { "Publish" } }
+    };
     Ok(ctx.page(&name.name, html! {
         div.heading { p.kind { "Topic" (ctx.region_tag(&name.region)) } h1 { (name.name) } }
         div.columns {
@@ -114,10 +118,13 @@ pub async fn act(ctx: &Context<'_>, name: &Name) -> Result<Option<String>> {
                 .map(|_| "saved")
         }
         "unsubscribe" => sns.unsubscribe(caller, fields.text("subscription")).await.map(|()| "saved"),
-        "publish" => sns
-            .publish(caller, name, Publication { message: fields.lines("message"), ..Default::default() })
-            .await
-            .map(|_| "published"),
+        "publish" => {
+            let group = fields.get("group").map(Into::into);
+            let deduplication_id = group.as_ref().map(|_| cluster::new_id().to_string());
+            let publication =
+                Publication { message: fields.lines("message"), group, deduplication_id, ..Default::default() };
+            sns.publish(caller, name, publication).await.map(|_| "published")
+        }
         "delete" => {
             ctx.confirm(&name.name)?;
             return Ok(sns.delete_topic(caller, name).await.map(|()| links::done(links::page("topics"), "deleted"))?);

@@ -1,12 +1,13 @@
-//! Standard SNS topics. A publish delivers at once to the queues and functions that want it. For a webhook, or a target
+//! SNS topics. A publish to a standard topic delivers at once to the queues and functions that want it. For a webhook, or a target
 //! that is not available, it puts a notification into the subscription's inbox, and a dispatcher takes it from there.
+//! A publish to a FIFO topic goes into the topic's own inbox, and is fanned out from there in order.
 //!
 //! - `api`: the wire types, and one function for each operation.
 //! - `calls`: the authorized calls that the API, the console and templates make.
 //! - `definitions`: topics, subscriptions and notifications as they are stored, with their rules.
 //! - `resources`: the resources of templates.
 //! - `subscribers`: the subscriptions of each topic, ready to be matched and delivered to.
-//! - `workers`: the dispatchers.
+//! - `workers`: the dispatchers, the fan-out of FIFO topics, and the signer.
 
 mod api;
 mod calls;
@@ -31,6 +32,7 @@ use queue::EventSource;
 use service::{Core, Definition, Recorder, Service};
 use uuid::Uuid;
 
+pub use calls::Accepted;
 pub use definitions::{Attributes, Endpoint, MAX_SUBJECT_CHARS, Permission, Publication, Subscription, Topic};
 use subscribers::Subscribers;
 pub use workers::DeliveryStats;
@@ -55,6 +57,7 @@ pub struct Sns {
     topics: Table<Topic>,
     subscriptions: Table<Subscription>,
     subscribers: Arc<Subscribers>,
+    signer: workers::Signer,
     /// The keys are the ids of subscriptions.
     delivery_stats: Mutex<HashMap<Uuid, DeliveryStats>>,
     tasks: Tasks,
@@ -70,6 +73,7 @@ impl Sns {
             topics: Table::open(&node, "topics")?,
             subscriptions: Table::open_observed(&node, "subscriptions", Box::new(observer))?,
             subscribers,
+            signer: workers::Signer::open(&node)?,
             delivery_stats: Mutex::default(),
             tasks: Tasks::new(&node),
             node,
@@ -82,6 +86,7 @@ impl Sns {
         sns.engine.connect_topics(Arc::downgrade(&sns) as Weak<Self>);
         sns.engine.connect_producer(EventSource::Topic, Arc::downgrade(&sns) as Weak<Self>);
         sns.tasks.spawn_loop(sns.clone().supervise_dispatchers());
+        sns.tasks.spawn_loop(sns.clone().supervise_fan_outs());
         Ok(sns)
     }
 

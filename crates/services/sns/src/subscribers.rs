@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use queue::{Draft, history::Failure};
 use uuid::Uuid;
 
-use crate::definitions::{Endpoint, Links, Notification, Subscription, Topic};
+use crate::definitions::{Endpoint, Filtered, Links, Notification, Subscription, Topic};
 
 pub struct Subscriber {
     pub subscription: Subscription,
@@ -48,6 +48,11 @@ impl Subscriber {
             links: Links::of(subscription, account),
             subscription: subscription.clone(),
         }
+    }
+
+    /// Returns the metric that counts why its filter leaves the notification out, if it does.
+    pub fn leaves_out(&self, filtered: &Filtered) -> Option<&'static str> {
+        filtered.left_out_by(self.filter.as_ref()?, &self.subscription)
     }
 }
 
@@ -89,17 +94,20 @@ impl Item for Outgoing<'_> {
     fn draft(&self) -> Draft {
         let Subscriber { subscription, route, links, .. } = self.to;
         match &route.to {
-            Address::Local(Destination::Queue(_)) => self.notification.for_queue(links, subscription.is_raw()),
+            Address::Local(Destination::Queue(queue)) => {
+                self.notification.for_queue(links, subscription.is_raw(), queue.is_fifo())
+            }
             Address::Local(_) => self.notification.for_function(links),
-            _ => self.notification.for_queue(links, false),
+            _ => self.notification.for_queue(links, false, false),
         }
     }
 
     /// The raw form may be what its queue refused. The envelope holds any characters.
     fn dead_letters(&self, _: &Failure) -> Vec<Draft> {
-        let Subscriber { subscription, links, .. } = self.to;
-        let raw = subscription.is_raw().then(|| self.notification.for_queue(links, true));
-        raw.into_iter().chain([Draft::json(self.notification.envelope(links))]).collect()
+        let Subscriber { subscription, links, route, .. } = self.to;
+        let is_fifo = matches!(&route.dead_letters, Some((_, Destination::Queue(queue))) if queue.is_fifo());
+        let form = |is_raw| self.notification.for_queue(links, is_raw, is_fifo);
+        subscription.is_raw().then(|| form(true)).into_iter().chain([form(false)]).collect()
     }
 
     fn follows_a_failure(&self) -> bool {

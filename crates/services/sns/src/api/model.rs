@@ -287,11 +287,9 @@ structure! {
         subject: Option<String> = member("Subject", &STRING),
         message_structure: Option<String> = member("MessageStructure", &STRING),
         message_attributes: Option<BTreeMap<String, MessageAttributeValue>> = member("MessageAttributes", &MESSAGE_ATTRIBUTE_MAP),
+        message_deduplication_id: Option<String> = member("MessageDeduplicationId", &STRING),
         message_group_id: Option<String> = member("MessageGroupId", &STRING),
     }
-    .unsupported(&[
-        member("MessageDeduplicationId", &STRING),
-    ])
     .refuse_unknown()
 }
 
@@ -306,8 +304,8 @@ structure! {
     PublishBatchResultEntry: PUBLISH_BATCH_RESULT_ENTRY {
         id: Option<String> = member("Id", &STRING),
         message_id: Option<String> = member("MessageId", &STRING),
+        sequence_number: Option<String> = member("SequenceNumber", &STRING),
     }
-    .ignored(&["SequenceNumber"])
 }
 
 structure! {
@@ -318,11 +316,11 @@ structure! {
         subject: Option<String> = member("Subject", &STRING),
         message_structure: Option<String> = member("MessageStructure", &STRING),
         message_attributes: Option<BTreeMap<String, MessageAttributeValue>> = member("MessageAttributes", &MESSAGE_ATTRIBUTE_MAP),
+        message_deduplication_id: Option<String> = member("MessageDeduplicationId", &STRING),
         message_group_id: Option<String> = member("MessageGroupId", &STRING),
     }
     .unsupported(&[
         member("PhoneNumber", &STRING),
-        member("MessageDeduplicationId", &STRING),
     ])
     .refuse_unknown()
 }
@@ -330,8 +328,8 @@ structure! {
 structure! {
     PublishResponse: PUBLISH_RESPONSE {
         message_id: Option<String> = member("MessageId", &STRING),
+        sequence_number: Option<String> = member("SequenceNumber", &STRING),
     }
-    .ignored(&["SequenceNumber"])
 }
 
 structure! {

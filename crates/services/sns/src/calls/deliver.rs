@@ -23,7 +23,7 @@ impl Sns {
         }
     }
 
-    fn publication_of(&self, draft: Draft) -> Publication {
+    fn publication_of(&self, topic: &Topic, draft: Draft) -> Publication {
         let (mut attributes, mut subject) = (RawAttributes::default(), None);
         for attribute in draft.attributes.checked().flatten() {
             match attribute.name {
@@ -36,7 +36,9 @@ impl Sns {
             subject,
             attributes,
             trace_header: draft.ambient_trace_header,
-            id: draft.parent.filter(|&parent| self.node.keys.event(parent).is_some()),
+            id: draft.parent.filter(|&parent| topic.is_fifo() || self.node.keys.event(parent).is_some()),
+            group: draft.group.filter(|_| topic.is_fifo()),
+            deduplication_id: draft.deduplication_id.filter(|_| topic.is_fifo()),
             ..Publication::default()
         }
     }
@@ -71,7 +73,9 @@ impl Recipient for Sns {
                 self.subscriptions.get(&key).iter().map(|subscription| subscription.inbox()).collect()
             }
             Ok((topic, None)) => {
-                self.subscribers.of(&topic).iter().flat_map(|it| self.engine.queues_behind(&it.route.to)).collect()
+                let (own, subscribers) =
+                    (self.topics.get(&topic.key()).and_then(|it| it.inbox()), self.subscribers.of(&topic));
+                subscribers.iter().flat_map(|it| self.engine.queues_behind(&it.route.to)).chain(own).collect()
             }
             Err(_) => Vec::new(),
         }
@@ -90,8 +94,8 @@ impl Recipient for Sns {
         // A topic that is gone took its policy along. A denial would send the operator looking for the wrong fault.
         self.topics.get(&name.key()).ok_or_else(Topic::not_found)?;
         let topic = self.topic(caller, "sns:Publish", &name)?;
-        let publications = drafts.into_iter().map(|draft| self.publication_of(draft)).collect();
-        Ok(self.publish_all(&topic, publications).await.into_iter().map(|outcome| Ok(outcome?)).collect())
+        let publications = drafts.into_iter().map(|draft| self.publication_of(&topic, draft)).collect();
+        Ok(self.publish_all(&topic, publications).await.into_iter().map(|outcome| Ok(outcome?.id)).collect())
     }
 }
 

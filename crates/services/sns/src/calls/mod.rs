@@ -4,3 +4,5 @@ mod deliver;
 mod publish;
 mod subscriptions;
 mod topics;
+
+pub use publish::Accepted;

@@ -1,23 +1,29 @@
 //! Publishing to a topic. The messages of one call go to each subscriber together.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use auth::Caller;
 use base::{Name, Result, StatisticSet};
 use broker::TraceLog;
 use delivery::{Address, Fate, Item};
 use futures_util::{StreamExt, stream};
-use queue::{Draft, EventSource, Refusal, history::EventKind};
+use queue::{Draft, EventSource, QueueName, Refusal, history::EventKind};
 use uuid::Uuid;
 
 use crate::{
     Sns,
-    definitions::{Filtered, Notification, Publication, Subscription, Topic},
+    definitions::{FifoEntry, Filtered, Notification, Publication, Subscription, Topic},
     subscribers::{Outgoing, Subscriber},
 };
 
 /// The copies of a call's messages that are under way at once have about this many bytes.
 const BYTES_AT_ONCE: usize = 16 << 20;
+
+/// What a publisher is told of its message.
+pub struct Accepted {
+    pub id: Uuid,
+    pub sequence_number: Option<u64>,
+}
 
 /// A publication that has passed its checks.
 struct Published {
@@ -33,17 +39,27 @@ impl Published {
     fn for_subscription(&self, subscription: &Subscription) -> &Filtered {
         self.by_protocol.get(subscription.endpoint.protocol()).unwrap_or(&self.default)
     }
+
+    /// A FIFO topic has only queues, so all of its subscribers get the same text.
+    fn for_fifo_inbox(mut self, topic: &Topic, subscribers: &[Arc<Subscriber>]) -> Draft {
+        let filtered = self.by_protocol.remove("sqs").unwrap_or(self.default);
+        let wanting = subscribers.iter().filter(|it| it.leaves_out(&filtered).is_none());
+        let recipients = wanting.map(|it| it.subscription.id).collect();
+        let parent = Some(filtered.notification.id).filter(|id| !id.is_nil());
+        let entry = FifoEntry { notification: filtered.notification, recipients };
+        Draft { parent, ambient_trace_header: self.trace_header, ..entry.for_inbox(topic) }
+    }
 }
 
 impl Sns {
-    pub async fn publish(&self, caller: &Caller, topic: &Name, publication: Publication) -> Result<Uuid> {
+    pub async fn publish(&self, caller: &Caller, topic: &Name, publication: Publication) -> Result<Accepted> {
         let topic = self.topic(caller, "sns:Publish", topic)?;
         self.publish_all(&topic, vec![publication]).await.pop().expect("each publication has an outcome")
     }
 
     /// Returns each message's id, once it is durable for every subscription that wants it. The caller must have been
     /// authorized for the topic.
-    pub(crate) async fn publish_all(&self, topic: &Topic, publications: Vec<Publication>) -> Vec<Result<Uuid>> {
+    pub(crate) async fn publish_all(&self, topic: &Topic, publications: Vec<Publication>) -> Vec<Result<Accepted>> {
         let arn = Topic::arn_of(&topic.name, self.account());
         let (mut outcomes, mut published, mut sizes) = (Vec::new(), Vec::new(), StatisticSet::default());
         for (index, publication) in publications.into_iter().enumerate() {
@@ -51,7 +67,7 @@ impl Sns {
             outcomes.push(self.checked(topic, &arn, index, publication).map(|checked| {
                 sizes.merge(StatisticSet::of(size as f64, 1.0));
                 published.push(checked);
-                published[published.len() - 1].default.notification.id
+                Accepted { id: published[published.len() - 1].default.notification.id, sequence_number: None }
             }));
         }
         if published.is_empty() {
@@ -62,6 +78,12 @@ impl Sns {
         self.recorder.add(&scope, "PublishSize", "Bytes", sizes);
 
         let subscribers = self.subscribers.of(&topic.name);
+        if let Some(inbox) = topic.inbox() {
+            let indexes = Vec::from_iter(published.iter().map(|it| it.index));
+            let drafts = published.into_iter().map(|it| it.for_fifo_inbox(topic, &subscribers)).collect();
+            indexes.into_iter().zip(self.accept_in_order(&inbox, drafts).await).for_each(|(at, it)| outcomes[at] = it);
+            return outcomes;
+        }
         let mut sends = Vec::new();
         for subscriber in subscribers.iter().filter(|it| it.subscription.is_confirmed) {
             sends.push(self.send_wanted(subscriber, &published));
@@ -71,7 +93,8 @@ impl Sns {
 
         let records_all = self.engine.records_successes();
         for it in published.iter().filter(|it| records_all || failures.iter().any(|(index, _)| *index == it.index)) {
-            let left_out = Vec::from_iter(subscribers.iter().filter_map(|subscriber| self.not_matched(it, subscriber)));
+            let not_matched = |to: &Arc<Subscriber>| self.not_matched(it.for_subscription(&to.subscription), to);
+            let left_out = Vec::from_iter(subscribers.iter().filter_map(not_matched));
             let log = if records_all { TraceLog::Successes } else { TraceLog::Failures };
             if !left_out.is_empty() {
                 self.engine.record_events(log, it.default.notification.id, left_out).await;
@@ -83,10 +106,35 @@ impl Sns {
         outcomes
     }
 
+    /// A duplicate gets the id and the sequence number of the first message.
+    async fn accept_in_order(&self, inbox: &QueueName, drafts: Vec<Draft>) -> Vec<Result<Accepted>> {
+        let count = drafts.len();
+        let accepted = |it: queue::Accepted| Accepted { id: it.id, sequence_number: it.sequence_number };
+        match self.broker.send_batch(&self.access.server(), inbox, drafts).await {
+            Ok(entries) => entries.into_iter().map(|it| Ok(accepted(it.map_err(broker::Error::from)?))).collect(),
+            Err(broker::Error::Refused(Refusal::NoSuchQueue)) => (0..count).map(|_| Err(Topic::not_found())).collect(),
+            Err(error) => (0..count).map(|_| Err(error.clone().into())).collect(),
+        }
+    }
+
+    /// Tells whether the subscriber's filter leaves a message out, and counts that.
+    pub(crate) fn filters_out(&self, to: &Subscriber, filtered: &Filtered) -> bool {
+        let Some(metric) = to.leaves_out(filtered) else { return false };
+        let counts = [("NumberOfNotificationsFilteredOut", 1), (metric, 1)];
+        self.recorder.count(&Self::scope_of(&to.subscription.topic), &counts);
+        true
+    }
+
     fn checked(&self, topic: &Topic, arn: &str, index: usize, mut publication: Publication) -> Result<Published> {
         publication.check(topic)?;
         let texts = publication.texts_by_protocol()?;
-        let id = publication.id.unwrap_or_else(|| self.engine.new_event_id(EventSource::Topic, arn));
+        let id = if topic.is_fifo() {
+            publication.ensure_deduplication_id();
+            // The topic's inbox gives the message its id.
+            publication.id.unwrap_or_default()
+        } else {
+            publication.id.unwrap_or_else(|| self.engine.new_event_id(EventSource::Topic, arn))
+        };
         let trace_header = publication.trace_header.take();
         let notification = publication.into_notification(id, self.node.clock.now())?;
         let with_text = |text: &str| Filtered::new(Notification { message: text.into(), ..notification.clone() });
@@ -100,13 +148,11 @@ impl Sns {
 
     /// Returns the indexes of the messages that were not delivered. One with an error is not stored anywhere.
     async fn send_wanted(&self, to: &Subscriber, published: &[Published]) -> Vec<(usize, Option<broker::Error>)> {
-        let Subscriber { subscription, filter, route, .. } = to;
+        let Subscriber { subscription, route, .. } = to;
         let mut wanted = Vec::with_capacity(published.len());
         for it @ Published { index, trace_header, .. } in published {
             let filtered @ Filtered { notification, .. } = it.for_subscription(subscription);
-            if let Some(metric) = filter.as_ref().and_then(|filter| filtered.left_out_by(filter, subscription)) {
-                let counts = [("NumberOfNotificationsFilteredOut", 1), (metric, 1)];
-                self.recorder.count(&Self::scope_of(&subscription.topic), &counts);
+            if self.filters_out(to, filtered) {
                 continue;
             }
             let trace_header = trace_header.as_deref();
@@ -159,9 +205,8 @@ impl Sns {
         stored
     }
 
-    fn not_matched(&self, published: &Published, subscriber: &Subscriber) -> Option<EventKind> {
+    pub(crate) fn not_matched(&self, filtered: &Filtered, subscriber: &Subscriber) -> Option<EventKind> {
         let Subscriber { subscription, filter, route, .. } = subscriber;
-        let filtered = published.for_subscription(subscription);
         let why = match filter {
             _ if !subscription.is_confirmed => "it has not confirmed its subscription".into(),
             Some(filter) => {

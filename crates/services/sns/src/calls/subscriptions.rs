@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use auth::Caller;
 use base::{Arn, Error, Name, Result, checks::room};
+use queue::QueueName;
 use uuid::Uuid;
 
 use crate::{
@@ -89,7 +90,7 @@ impl Sns {
         }
         let stored = self.subscriptions.update(&new.key(), |row| self.insert_subscription(row, &new)).await;
         if !matches!(stored, Err(Error::Unavailable(_))) && self.subscriptions.get(&new.key()).is_none() {
-            self.remove_inbox(&new).await;
+            self.remove_inbox(&queue).await;
         }
         let stored = stored?;
         if !is_new {
@@ -175,7 +176,7 @@ impl Sns {
             found => found?,
         };
         self.subscriptions.remove(&subscription.key()).await?;
-        self.remove_inbox(&subscription).await;
+        self.remove_inbox(&subscription.inbox()).await;
         Ok(())
     }
 
@@ -198,7 +199,7 @@ impl Sns {
         }
         // The inboxes go first, since only their subscriptions name them.
         for subscription in subscriptions.iter().filter(|subscription| self.is_orphan(subscription)) {
-            self.remove_inbox(subscription).await;
+            self.remove_inbox(&subscription.inbox()).await;
         }
         let remove = |rows: &mut [Option<Subscription>]| {
             rows.iter_mut().for_each(|row| _ = row.take_if(|subscription| self.is_orphan(subscription)));
@@ -208,8 +209,8 @@ impl Sns {
     }
 
     /// If this fails, the delivery engine removes the inbox later.
-    async fn remove_inbox(&self, subscription: &Subscription) {
-        let _ = self.broker.delete_queue(&self.access.server(), &subscription.inbox()).await;
+    pub(super) async fn remove_inbox(&self, inbox: &QueueName) {
+        let _ = self.broker.delete_queue(&self.access.server(), inbox).await;
     }
 }
 

@@ -40,7 +40,13 @@ impl Sns {
         let arn = Topic::arn_of(name, self.account());
         caller.authorize("sns:CreateTopic", &arn)?;
         caller.authorize_tags(!tags.is_empty(), "sns:TagResource", &arn)?;
-        let new = Topic::new(name, attributes, tags, caller.policy_generation())?;
+        let mut new = Topic::new(name, attributes, tags, caller.policy_generation())?;
+        new.inbox_id = new.is_fifo().then(cluster::new_id);
+        // The inbox comes first, so that a FIFO topic never exists without one.
+        let inbox = new.inbox();
+        if let Some(inbox) = &inbox {
+            self.broker.create_queue(&self.access.server(), inbox, &Default::default(), Default::default()).await?;
+        }
         let create = |row: &mut Option<Topic>| match row {
             Some(old) => old.check_repeated_creation(&new),
             None if !self.subscriptions_to(name).is_empty() => {
@@ -49,7 +55,18 @@ impl Sns {
             None => room(self.topics.count(), MAX_TOPICS, "topics").map(|()| *row = Some(new)),
         };
         self.remove_orphans(self.subscriptions_to(name)).await?;
-        self.topics.update(&name.key(), create).await
+        let created = self.topics.update(&name.key(), create).await;
+        let is_unused = self.topics.get(&name.key()).and_then(|topic| topic.inbox()) != inbox;
+        if let Some(inbox) = inbox.filter(|_| is_unused && !matches!(created, Err(Error::Unavailable(_)))) {
+            self.remove_inbox(&inbox).await;
+        }
+        created
+    }
+
+    /// Counts what a FIFO topic has accepted and not yet passed on.
+    pub(crate) async fn waiting_in(&self, name: &Name) -> usize {
+        let Some(inbox) = self.topics.get(&name.key()).and_then(|topic| topic.inbox()) else { return 0 };
+        self.broker.describe(&self.access.server(), &inbox).await.map_or(0, |(_, counts)| counts.total())
     }
 
     async fn edit_topic(
@@ -96,7 +113,11 @@ impl Sns {
         match self.topic(caller, "sns:DeleteTopic", name) {
             Err(Error::NotFound(_)) => {}
             Err(error) => return Err(error),
-            Ok(_) => drop(self.topics.remove(&name.key()).await?),
+            Ok(_) => {
+                if let Some(inbox) = self.topics.remove(&name.key()).await?.and_then(|topic| topic.inbox()) {
+                    self.remove_inbox(&inbox).await;
+                }
+            }
         }
         self.remove_orphans(self.subscriptions_to(name)).await
     }

@@ -1,11 +1,11 @@
 //! Where a subscription delivers to.
 
-use base::{Account, Result};
+use base::{Account, Name, Result};
 use delivery::Destination;
 use http_client::webhook_url;
 use serde::{Deserialize, Serialize};
 
-use super::{invalid, invalid_because};
+use super::{Topic, invalid, invalid_because};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Endpoint {
@@ -23,9 +23,6 @@ impl Endpoint {
         let not_an_arn =
             |what, noun| invalid(what).with_hint(format!("The endpoint must be a {noun}'s ARN of this account."));
         match (protocol, Destination::from_arn(text, account)) {
-            ("sqs", Some(Destination::Queue(queue))) if queue.is_fifo() => {
-                Err(invalid_because("Endpoint", "FIFO SQS Queues can not be subscribed to standard SNS topics"))
-            }
             ("sqs", Some(to @ Destination::Queue(_))) | ("lambda", Some(to @ Destination::Function(_))) => {
                 Ok(Self::Local(to))
             }
@@ -42,6 +39,17 @@ impl Endpoint {
             )),
             _ => Err(invalid(format_args!("Amazon SNS does not support this protocol string: {protocol}"))
                 .with_hint("yukue delivers by sqs, lambda, http and https.")),
+        }
+    }
+
+    pub(crate) fn check_fits(&self, topic: &Name) -> Result<()> {
+        match (self, Topic::is_fifo_name(topic)) {
+            (Self::Local(Destination::Queue(queue)), false) if queue.is_fifo() => {
+                Err(invalid_because("Endpoint", "FIFO SQS Queues can not be subscribed to standard SNS topics"))
+            }
+            (Self::Local(Destination::Queue(_)), _) | (_, false) => Ok(()),
+            (_, true) => Err(invalid(format_args!("Invalid protocol type: {}", self.protocol()))
+                .with_hint("A FIFO topic delivers only to queues.")),
         }
     }
 

@@ -2,9 +2,11 @@
 
 mod delivery_policy;
 mod endpoint;
+mod fifo_entry;
 mod notification;
 mod permissions;
 mod publication;
+mod signing_key;
 mod subscription;
 mod topic;
 
@@ -14,9 +16,11 @@ use base::{Error, Result};
 
 pub use delivery_policy::{effective_subscription_policy, effective_topic_policy};
 pub use endpoint::Endpoint;
+pub use fifo_entry::FifoEntry;
 pub use notification::{Filtered, Links, Notification};
 pub use permissions::Permission;
 pub use publication::{MAX_SUBJECT_CHARS, Publication};
+pub use signing_key::{CERTIFICATE_PATH_PREFIX, Signature, SignatureVersion, SigningKey};
 pub use subscription::Subscription;
 pub use topic::Topic;
 

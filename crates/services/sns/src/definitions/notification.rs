@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Subscription, Topic};
+use super::{Signature, Subscription, Topic};
 
-/// Clients' types need the member. Nothing but AWS can make a signature that AWS's verifiers accept.
+/// Only what a webhook gets is signed, but the types of other clients need the member too.
 const NO_SIGNATURE: &str = "dW5zaWduZWQ=";
 /// Clients check that the URL has AWS's form. No certificate has this name.
 const NO_CERTIFICATE: &str = "SimpleNotificationService-00000000000000000000000000000000.pem";
@@ -26,6 +26,11 @@ pub struct Notification {
     pub group: Option<String>,
     /// This is set only in the request that a webhook confirm its subscription.
     pub token: Option<String>,
+    /// Only a FIFO topic's message has this and a sequence number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deduplication_id: Option<String>,
+    #[serde(skip)]
+    pub sequence_number: Option<u64>,
 }
 
 /// The ARNs and URLs that all envelopes of one subscription have.
@@ -43,6 +48,8 @@ struct Envelope<'a> {
     r#type: &'a str,
     message_id: Uuid,
     #[serde(skip_serializing_if = "Option::is_none")]
+    sequence_number: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     token: Option<&'a str>,
     topic_arn: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,10 +58,12 @@ struct Envelope<'a> {
     #[serde(rename = "SubscribeURL", skip_serializing_if = "Option::is_none")]
     subscribe_url: Option<String>,
     timestamp: String,
-    signature_version: &'a str,
-    signature: &'a str,
-    #[serde(rename = "SigningCertURL")]
-    signing_cert_url: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signature_version: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signature: Option<&'a str>,
+    #[serde(rename = "SigningCertURL", skip_serializing_if = "Option::is_none")]
+    signing_cert_url: Option<&'a str>,
     #[serde(rename = "UnsubscribeURL", skip_serializing_if = "Option::is_none")]
     unsubscribe_url: Option<&'a str>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -176,7 +185,7 @@ impl Notification {
         let ReadEnvelope { message_id: id, subject, message, timestamp, message_attributes: attributes } =
             serde_json::from_slice(json).ok()?;
         let at = Timestamp(timestamp.parse::<jiff::Timestamp>().ok()?.as_millisecond().try_into().ok()?);
-        Some(Self { id, at, subject, message, attributes, group: None, token: None })
+        Some(Self { id, at, subject, message, attributes, ..Self::default() })
     }
 
     pub fn is_confirmation(&self) -> bool {
@@ -190,28 +199,47 @@ impl Notification {
     fn fields<'a>(&'a self, links: &'a Links) -> Envelope<'a> {
         let Links { topic, base_url, .. } = links;
         let confirm = |token| format!("{base_url}/?Action=ConfirmSubscription&TopicArn={topic}&Token={token}");
+        // As on AWS, a FIFO topic's envelope has no signature.
+        let if_standard = |text| self.sequence_number.is_none().then_some(text);
         Envelope {
             r#type: self.kind(),
             message_id: self.id,
+            sequence_number: self.sequence_number.map(|number| number.to_string()),
             token: self.token.as_deref(),
             topic_arn: topic,
             subject: self.subject.as_deref(),
             message: &self.message,
             subscribe_url: self.token.as_ref().map(confirm),
             timestamp: format!("{:.3}", self.at.calendar()),
-            signature_version: "1",
-            signature: NO_SIGNATURE,
-            signing_cert_url: &links.certificate,
+            signature_version: if_standard("1"),
+            signature: if_standard(NO_SIGNATURE),
+            signing_cert_url: if_standard(&links.certificate),
             unsubscribe_url: self.token.is_none().then_some(&links.unsubscribe),
             message_attributes: &self.attributes,
         }
     }
 
-    pub fn envelope(&self, links: &Links) -> String {
+    /// Returns AWS's canonical string: some of the envelope's members, sorted, with a line for each name and value.
+    pub fn text_to_sign(&self, links: &Links) -> String {
+        let (envelope, id) = (self.fields(links), self.id.to_string());
+        let members = [
+            ("Message", Some(envelope.message)),
+            ("MessageId", Some(&id)),
+            ("Subject", envelope.subject),
+            ("SubscribeURL", envelope.subscribe_url.as_deref()),
+            ("Timestamp", Some(&envelope.timestamp)),
+            ("Token", envelope.token),
+            ("TopicArn", Some(envelope.topic_arn)),
+            ("Type", Some(envelope.r#type)),
+        ];
+        members.into_iter().filter_map(|(name, value)| Some(format!("{name}\n{}\n", value?))).collect()
+    }
+
+    fn to_json(&self, envelope: Envelope) -> String {
         const MESSAGE: &[u8] = br#","Message":""#;
         // The message is most of the bytes, and our own escaping is several times as fast as serde's.
         let mut rest = Vec::with_capacity(1024);
-        serde_json::to_writer(&mut rest, &Envelope { message: "", ..self.fields(links) }).expect("it is plain data");
+        serde_json::to_writer(&mut rest, &Envelope { message: "", ..envelope }).expect("it is plain data");
         let at = memchr::memmem::find(&rest, MESSAGE).expect("an envelope has a message") + MESSAGE.len();
         let mut json = Vec::with_capacity(rest.len() + self.message.len() * 5 / 4);
         json.extend(&rest[..at]);
@@ -220,16 +248,20 @@ impl Notification {
         String::from_utf8(json).expect("escaping keeps a text whole")
     }
 
-    pub fn for_queue(&self, links: &Links, is_raw: bool) -> Draft {
-        let mut draft = if is_raw { Draft::text(&self.message) } else { Draft::json(self.envelope(links)) };
+    pub fn for_queue(&self, links: &Links, is_raw: bool, is_fifo: bool) -> Draft {
+        let mut draft = if is_raw { Draft::text(&self.message) } else { Draft::json(self.to_json(self.fields(links))) };
         for (name, attribute) in self.attributes.iter().filter(|_| is_raw) {
             draft.attributes.push_decoded(name, &attribute.r#type, &attribute.value);
         }
-        Draft { group: self.group.clone(), ..draft }
+        Draft {
+            group: self.group.clone(),
+            deduplication_id: self.deduplication_id.clone().filter(|_| is_fifo),
+            ..draft
+        }
     }
 
-    /// Returns the headers and the body of the request.
-    pub fn for_webhook(&self, links: &Links, is_raw: bool) -> (Vec<(&'static str, String)>, String) {
+    /// Returns the headers and the body of the request. A raw delivery is one without a signature.
+    pub fn for_webhook(&self, links: &Links, signature: Option<&Signature>) -> (Vec<(&'static str, String)>, String) {
         let mut headers = vec![
             ("x-amz-sns-message-type", self.kind().into()),
             ("x-amz-sns-message-id", self.id.to_string()),
@@ -237,12 +269,18 @@ impl Notification {
         ];
         if !self.is_confirmation() {
             headers.push(("x-amz-sns-subscription-arn", links.subscription.clone()));
-            if is_raw {
-                headers.push(("x-amz-sns-rawdelivery", "true".into()));
-                return (headers, self.message.clone());
-            }
         }
-        (headers, self.envelope(links))
+        let Some(Signature { version, base64, certificate_path }) = signature else {
+            headers.push(("x-amz-sns-rawdelivery", "true".into()));
+            return (headers, self.message.clone());
+        };
+        let envelope = Envelope {
+            signature_version: Some(version.number()),
+            signature: Some(base64),
+            signing_cert_url: Some(&format!("{}{certificate_path}", links.base_url)),
+            ..self.fields(links)
+        };
+        (headers, self.to_json(envelope))
     }
 
     pub fn for_function(&self, links: &Links) -> Draft {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use base::{Result, Timestamp};
 use queue::{Attribute, RawAttributes, Refusal, limits::check_token};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{Notification, Topic, invalid, invalid_because, notification::MessageAttribute};
@@ -21,8 +22,9 @@ pub struct Publication {
     pub subject: Option<String>,
     pub attributes: RawAttributes,
     pub group: Option<String>,
+    pub deduplication_id: Option<String>,
     pub trace_header: Option<String>,
-    /// A run or an alarm's action is published under its own id.
+    /// A run or an alarm's action is published under its own id. In a FIFO topic, that is only the message's parent.
     pub id: Option<Uuid>,
 }
 
@@ -45,8 +47,30 @@ impl Publication {
             let hint = format!("It must be 1 to {MAX_SUBJECT_CHARS} characters on one line.");
             return Err(invalid("Subject").with_hint(hint));
         }
-        let group = self.group.iter().try_for_each(|group| check_token("MessageGroupId", group));
-        group.map_err(|why| invalid_because("MessageGroupId", why))
+        for (name, id) in [("MessageGroupId", &self.group), ("MessageDeduplicationId", &self.deduplication_id)] {
+            id.iter().try_for_each(|id| check_token(name, id)).map_err(|why| invalid_because(name, why))?;
+        }
+        self.check_has_ids_for(topic)
+    }
+
+    pub(crate) fn check_has_ids_for(&self, topic: &Topic) -> Result<()> {
+        match (topic.is_fifo(), &self.group, &self.deduplication_id) {
+            (false, _, Some(_)) => Err(invalid_because(
+                "MessageDeduplicationId",
+                "The request includes MessageDeduplicationId parameter that is not valid for this topic type",
+            )),
+            (true, None, _) => Err(invalid("The MessageGroupId parameter is required for FIFO topics")),
+            (true, _, None) if !topic.deduplicates_by_content() => Err(invalid(
+                "The topic should either have ContentBasedDeduplication enabled or MessageDeduplicationId provided \
+                 explicitly",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives a message without a deduplication id the hash of its text as one.
+    pub(crate) fn ensure_deduplication_id(&mut self) {
+        self.deduplication_id.get_or_insert_with(|| hex::encode(Sha256::digest(&self.message)));
     }
 
     /// Returns the message's text for each protocol, or nothing if all get the same.
@@ -81,7 +105,17 @@ impl Publication {
 
     pub(crate) fn into_notification(self, id: Uuid, at: Timestamp) -> Result<Notification> {
         let attributes = self.checked_attributes()?;
-        let Self { subject, message, group, .. } = self;
-        Ok(Notification { id, at, subject, message, attributes, group, token: None })
+        let Self { subject, message, group, deduplication_id, .. } = self;
+        Ok(Notification {
+            id,
+            at,
+            subject,
+            message,
+            attributes,
+            group,
+            deduplication_id,
+            token: None,
+            sequence_number: None,
+        })
     }
 }

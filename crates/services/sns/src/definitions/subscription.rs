@@ -34,6 +34,7 @@ pub struct Subscription {
 
 impl Subscription {
     pub fn new(id: Uuid, topic: &Name, endpoint: Endpoint, attributes: Attributes, account: &Account) -> Result<Self> {
+        endpoint.check_fits(topic)?;
         let mut subscription = Self {
             id,
             topic: topic.clone(),
@@ -126,7 +127,8 @@ impl Subscription {
 
     pub fn dead_letter_queue(&self, account: &Account) -> Option<QueueName> {
         let policy: Value = serde_json::from_str(self.attribute("RedrivePolicy")?).ok()?;
-        QueueName::from_arn(account, policy["deadLetterTargetArn"].as_str()?).filter(|queue| !queue.is_fifo())
+        let queue = QueueName::from_arn(account, policy["deadLetterTargetArn"].as_str()?);
+        queue.filter(|queue| !queue.is_fifo() || Topic::is_fifo_name(&self.topic))
     }
 
     pub(crate) fn delivery_policy(&self) -> Option<&str> {
@@ -166,9 +168,11 @@ impl Subscription {
                 .then(|| format!("Invalid value [{value}]. Please use either MessageBody or MessageAttributes")),
             "RedrivePolicy" => {
                 let is_valid = self.dead_letter_queue(account).is_some_and(|queue| queue.region() == self.topic.region);
-                let rule = "deadLetterTargetArn must be the ARN of a standard queue in this account and region";
-                (!is_valid).then(|| rule.into())
+                let noun = if Topic::is_fifo_name(&self.topic) { "queue" } else { "standard queue" };
+                (!is_valid)
+                    .then(|| format!("deadLetterTargetArn must be the ARN of a {noun} in this account and region"))
             }
+            "ReplayPolicy" => Some("yukue has no archives or replays.".into()),
             "DeliveryPolicy" => return RetryPolicy::of_subscription(value).map(drop),
             _ => {
                 let hint = format!("yukue's subscriptions have no attribute {name}.");

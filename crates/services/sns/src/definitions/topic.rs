@@ -4,12 +4,14 @@ use std::{collections::HashSet, ops::RangeInclusive, sync::LazyLock};
 
 use base::{Account, Error, Name, Result, TagChange, Tags, checks::is_word};
 use policy::{Kind, Policy};
+use queue::QueueName;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::{
-    Attributes, Endpoint, among_attributes, check_arn_elements, delivery_policy::RetryPolicy, invalid, invalid_because,
-    merged,
+    Attributes, Endpoint, SignatureVersion, among_attributes, check_arn_elements, delivery_policy::RetryPolicy,
+    invalid, invalid_because, merged,
 };
 use crate::api::model::errors;
 
@@ -18,6 +20,10 @@ const MESSAGE_BYTES: RangeInclusive<usize> = 1 << 10..=1 << 20;
 const DEFAULT_MESSAGE_BYTES: usize = 256 << 10;
 /// A topic whose messages can be larger than the default has at most this many subscriptions.
 const MAX_SUBSCRIPTIONS_FOR_LARGE_MESSAGES: usize = 100;
+/// This is AWS's quota.
+const MAX_FIFO_SUBSCRIPTIONS: usize = 100;
+const FIFO_SUFFIX: &str = ".fifo";
+const TYPE_IS_FIXED: &str = "A topic's type can't be changed.";
 const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +33,9 @@ pub struct Topic {
     pub tags: Tags,
     /// This is its `Policy` attribute, ready to be evaluated.
     pub policy: Option<Policy>,
+    /// This names a FIFO topic's inbox. A topic that is made again gets another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) inbox_id: Option<Uuid>,
 }
 
 impl Topic {
@@ -35,7 +44,8 @@ impl Topic {
 
     pub fn new(name: &Name, attributes: Attributes, tags: Vec<base::Tag>, policy_generation: u64) -> Result<Self> {
         check_name(&name.name, attributes.get("FifoTopic").is_some_and(|value| value.eq_ignore_ascii_case("true")))?;
-        let mut topic = Self { name: name.clone(), attributes: Attributes::new(), tags: Tags::new(), policy: None };
+        let mut topic =
+            Self { name: name.clone(), attributes: Attributes::new(), tags: Tags::new(), policy: None, inbox_id: None };
         topic.set(attributes, policy_generation).map_err(among_attributes)?;
         topic.change_tags(TagChange::Add(tags))?;
         Ok(topic)
@@ -78,6 +88,35 @@ impl Topic {
         self.policy.as_ref().unwrap_or(&DEFAULT)
     }
 
+    pub fn is_fifo_name(name: &Name) -> bool {
+        name.name.ends_with(FIFO_SUFFIX)
+    }
+
+    pub fn is_fifo(&self) -> bool {
+        Self::is_fifo_name(&self.name)
+    }
+
+    /// Returns the FIFO queue in which a FIFO topic's messages wait.
+    pub(crate) fn inbox(&self) -> Option<QueueName> {
+        self.inbox_id.map(|id| QueueName::inbox(&self.name.region, &format!("{id}{FIFO_SUFFIX}")))
+    }
+
+    fn has(&self, attribute: &str, value: &str) -> bool {
+        self.attributes.get(attribute).is_some_and(|own| own.eq_ignore_ascii_case(value))
+    }
+
+    pub(crate) fn deduplicates_by_content(&self) -> bool {
+        self.has("ContentBasedDeduplication", "true")
+    }
+
+    pub(crate) fn deduplicates_by_group(&self) -> bool {
+        self.has("FifoThroughputScope", "MessageGroup")
+    }
+
+    pub(crate) fn signature_version(&self) -> SignatureVersion {
+        if self.has("SignatureVersion", "2") { SignatureVersion::Sha256 } else { SignatureVersion::Sha1 }
+    }
+
     pub(crate) fn delivery_policy(&self) -> Option<&str> {
         self.attributes.get("DeliveryPolicy").map(String::as_str)
     }
@@ -89,6 +128,10 @@ impl Topic {
 
     /// Checks that the topic can have subscriptions with these endpoints.
     pub(crate) fn check_endpoints(&self, endpoints: &[&Endpoint]) -> Result<()> {
+        if self.is_fifo() && endpoints.len() > MAX_FIFO_SUBSCRIPTIONS {
+            return Err(errors::SUBSCRIPTION_LIMIT_EXCEEDED_EXCEPTION
+                .error(format!("A FIFO topic can have at most {MAX_FIFO_SUBSCRIPTIONS} subscriptions.")));
+        }
         let are_allowed = endpoints.len() <= MAX_SUBSCRIPTIONS_FOR_LARGE_MESSAGES
             && !endpoints.iter().any(|endpoint| endpoint.is_webhook());
         if self.max_message_bytes() <= DEFAULT_MESSAGE_BYTES || are_allowed {
@@ -103,8 +146,10 @@ impl Topic {
     /// Checks that creating `again` asks for nothing that this topic lacks.
     pub(crate) fn check_repeated_creation(&self, again: &Self) -> Result<()> {
         let has = |(name, value): (&String, &String)| match name.as_str() {
-            // These can only be false, which is also their default.
-            "FifoTopic" | "ContentBasedDeduplication" => true,
+            // The name settles this.
+            "FifoTopic" => true,
+            "ContentBasedDeduplication" => self.deduplicates_by_content() == again.deduplicates_by_content(),
+            "FifoThroughputScope" => self.deduplicates_by_group() == again.deduplicates_by_group(),
             "MaximumMessageSize" => self.max_message_bytes() == again.max_message_bytes(),
             _ => self.attributes.get(name) == Some(value),
         };
@@ -126,7 +171,10 @@ impl Topic {
         let attributes = merged(&self.attributes, changes)?;
         // What is stored is not checked again, since a rule may be newer than it.
         for (name, value) in attributes.iter().filter(|&(name, value)| self.attributes.get(name) != Some(value)) {
-            check_attribute(name, value)?;
+            check_attribute(name, value, self.is_fifo())?;
+        }
+        if self.is_fifo() && !attributes.contains_key("FifoTopic") {
+            return Err(invalid(format_args!("FifoTopic: {TYPE_IS_FIXED}")));
         }
         if sets_policy {
             let policy = attributes.get("Policy").map(|text| Policy::parse(text, Kind::Resource)).transpose();
@@ -153,20 +201,16 @@ impl Topic {
 }
 
 fn check_name(name: &str, is_fifo: bool) -> Result<()> {
-    const NO_FIFO: &str = "yukue has standard topics only";
-    let hint = match name.strip_suffix(".fifo") {
-        Some(stem) if is_fifo && is_word(stem, "-_", MAX_NAME_BYTES) => {
-            return Err(invalid_because("FifoTopic", NO_FIFO));
-        }
-        Some(_) => format!("Only a FIFO topic's name ends in .fifo, and {NO_FIFO}."),
-        None if is_fifo => format!("A FIFO topic's name ends in .fifo, and {NO_FIFO}."),
-        None if is_word(name, "-_", MAX_NAME_BYTES) => return Ok(()),
-        None => format!("Topic names are 1 to {MAX_NAME_BYTES} letters, digits, hyphens and underscores."),
+    let hint = match name.strip_suffix(FIFO_SUFFIX) {
+        Some(_) if !is_fifo => "Only a FIFO topic's name ends in .fifo. Set the attribute FifoTopic to true.".into(),
+        None if is_fifo => "A FIFO topic's name ends in .fifo.".into(),
+        stem if name.len() <= MAX_NAME_BYTES && is_word(stem.unwrap_or(name), "-_", MAX_NAME_BYTES) => return Ok(()),
+        _ => format!("Topic names are 1 to {MAX_NAME_BYTES} letters, digits, hyphens and underscores."),
     };
     Err(invalid("Topic Name").with_hint(hint))
 }
 
-fn check_attribute(name: &str, value: &str) -> Result<()> {
+fn check_attribute(name: &str, value: &str, is_fifo: bool) -> Result<()> {
     let require = |holds: bool, rule: &str| match holds {
         true => Ok(()),
         false => Err(invalid(format_args!("{name}: Invalid value [{value}]. {rule}"))),
@@ -174,9 +218,15 @@ fn check_attribute(name: &str, value: &str) -> Result<()> {
     match name {
         "Policy" | "DisplayName" | "KmsMasterKeyId" => Ok(()),
         "DeliveryPolicy" => RetryPolicy::of_topic(value).map(drop),
-        "FifoTopic" | "ContentBasedDeduplication" => {
-            require(value.eq_ignore_ascii_case("false"), "Must be false, as yukue has standard topics only.")
+        "FifoTopic" => require(value.eq_ignore_ascii_case(&is_fifo.to_string()), TYPE_IS_FIXED),
+        "ContentBasedDeduplication" if value.eq_ignore_ascii_case("false") => Ok(()),
+        "ContentBasedDeduplication" | "FifoThroughputScope" if !is_fifo => {
+            require(false, "It is only for FIFO topics.")
         }
+        "ContentBasedDeduplication" => require(value.eq_ignore_ascii_case("true"), "Must be true or false."),
+        "FifoThroughputScope" => require(["Topic", "MessageGroup"].contains(&value), "Must be Topic or MessageGroup."),
+        // Tools turn an archive off with an empty policy.
+        "ArchivePolicy" => require(value == "{}", "yukue has no archives or replays."),
         "MaximumMessageSize" => require(
             value.parse().is_ok_and(|bytes| MESSAGE_BYTES.contains(&bytes)),
             &format!("Must be an integer from {} to {}.", MESSAGE_BYTES.start(), MESSAGE_BYTES.end()),

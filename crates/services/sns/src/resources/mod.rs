@@ -70,20 +70,27 @@ fn attributes(properties: &Properties, names: &str) -> template::Result<Attribut
 }
 
 pub fn topic(stack: &StackBuilder, properties: &Properties) -> Built {
-    let name = Name::new(stack.region(), &stack.name(properties, "TopicName", 256)?);
+    let is_fifo: bool = properties.or_default("FifoTopic")?;
+    let name = match properties.is_set("TopicName") || !is_fifo {
+        true => stack.name(properties, "TopicName", 256)?,
+        false => stack.name(properties, "TopicName", 251)? + ".fifo",
+    };
+    let name = Name::new(stack.region(), &name);
     let arn = crate::Topic::arn_of(&name, stack.account());
     let return_values = return_values(&arn, [("TopicArn", &arn), ("TopicName", &name.name)]);
-    if properties.or_default("FifoTopic")? {
-        return left_out(Some(return_values), "yukue has no FIFO topics");
-    }
-    ignore_if_on(
-        properties,
-        "ArchivePolicy ContentBasedDeduplication DataProtectionPolicy DeliveryStatusLogging FifoThroughputScope",
-    );
+    ignore_if_on(properties, "ArchivePolicy DataProtectionPolicy DeliveryStatusLogging");
     let mut attributes =
         attributes(properties, "DisplayName KmsMasterKeyId MaximumMessageSize SignatureVersion TracingConfig")?;
     // A topic that doesn't set this stays equal to one that a stack stored before the attribute existed.
     attributes.retain(|name, value| name != "MaximumMessageSize" || !value.is_empty());
+    if is_fifo {
+        let by_content: bool = properties.or_default("ContentBasedDeduplication")?;
+        attributes.insert("FifoTopic".into(), "true".into());
+        attributes.insert("ContentBasedDeduplication".into(), by_content.to_string());
+        attributes.insert("FifoThroughputScope".into(), properties.or_default("FifoThroughputScope")?);
+    } else {
+        ignore_if_on(properties, "ContentBasedDeduplication FifoThroughputScope");
+    }
     stack.add(properties, Topic { name: name.clone(), attributes, tags: tags(properties)? })?;
     for inline in properties.or_default::<Vec<Value>>("Subscription")? {
         if let Err(why) = subscribe(
@@ -226,7 +233,8 @@ impl Resource for Topic {
     }
 
     async fn messages(&self, deploy: &Deploy<'_>) -> Result<usize> {
-        undelivered(deploy, subscriptions(deploy, &self.name)).await
+        let waiting = deploy.get::<Sns>().waiting_in(&self.name).await;
+        Ok(waiting + undelivered(deploy, subscriptions(deploy, &self.name)).await?)
     }
 }
 

@@ -6,12 +6,12 @@ use async_trait::async_trait;
 use broker::{Peeked, Received};
 use delivery::{Attempt, Consumer, Fate, Handler, Kind, Outcome, Owner, RETRY_AFTER, in_slots};
 use queue::history::{self, FailureKind, RemovalReason};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
 use super::{Failure, webhook};
 use crate::{
     Sns,
-    definitions::{Endpoint, Notification, Subscription},
+    definitions::{Endpoint, Notification, SignatureVersion, Subscription},
     subscribers::{Outgoing, Subscriber},
 };
 
@@ -23,7 +23,7 @@ struct Dispatcher {
     at_start: Arc<Subscription>,
 }
 
-fn show_message(message: &mut Peeked) {
+pub(super) fn show_message(message: &mut Peeked) {
     // A request for confirmation has a token, which only its endpoint may see.
     message.body = serde_json::from_str::<Notification>(&message.body).map(|it| it.message).unwrap_or_default();
 }
@@ -53,12 +53,7 @@ impl Sns {
         let slots =
             if subscription.endpoint.is_webhook() { WEBHOOK_REQUESTS_AT_ONCE } else { LOCAL_DELIVERIES_AT_ONCE };
         let target = in_slots(slots, Arc::new(Dispatcher { sns: self.clone(), at_start: subscription }));
-        let (sns, removed) = (self.clone(), CancellationToken::new());
-        let guard = removed.clone().drop_guard();
-        self.tasks.spawn_loop(async move {
-            removed.run_until_cancelled(Consumer::new(inbox, target).run(&sns.engine, &sns.tasks)).await;
-        });
-        guard
+        self.spawn_consumer(Consumer::new(inbox, target))
     }
 
     async fn attempt(&self, outgoing: &Outgoing<'_>) -> Result<Fate, Failure> {
@@ -68,7 +63,13 @@ impl Sns {
                 self.engine.deliver_one(route, outgoing).await.map_err(|error| Failure::Transient(error.to_string()))
             }
             Endpoint::Webhook(url) => {
-                let (headers, body) = outgoing.notification.for_webhook(links, subscription.is_raw());
+                let (notification, topic) = (outgoing.notification, self.topics.get(&subscription.topic.key()));
+                let mut signature = None;
+                if !subscription.is_raw() || notification.is_confirmation() {
+                    let version = topic.map_or(SignatureVersion::Sha1, |topic| topic.signature_version());
+                    signature = Some(self.signer.sign(version, notification.text_to_sign(links)).await?);
+                }
+                let (headers, body) = notification.for_webhook(links, signature.as_ref());
                 webhook::post(url, headers, body).await.map(|()| Fate::Delivered)
             }
         }

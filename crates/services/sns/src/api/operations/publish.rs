@@ -6,7 +6,7 @@ use service::{Call, TRACE};
 
 use super::topic_in;
 use crate::{
-    Publication, Sns,
+    Accepted, Publication, Sns,
     api::{ERRORS, model::*},
     definitions::{invalid, invalid_because},
 };
@@ -22,10 +22,12 @@ pub async fn publish(sns: &Sns, call: &Call<'_>, input: PublishInput) -> Result<
         subject: input.subject,
         attributes: attributes_in(input.message_attributes),
         group: input.message_group_id,
+        deduplication_id: input.message_deduplication_id,
         trace_header: call.header(TRACE).map(Into::into),
         id: None,
     };
-    Ok(PublishResponse { message_id: Some(sns.publish(&call.caller, &topic, publication).await?.to_string()) })
+    let Accepted { id, sequence_number } = sns.publish(&call.caller, &topic, publication).await?;
+    Ok(PublishResponse { message_id: Some(id.to_string()), sequence_number: sequence_number.map(|it| it.to_string()) })
 }
 
 /// A `TargetArn` can name a topic, or on AWS a device's push endpoint.
@@ -51,6 +53,7 @@ pub async fn publish_batch(sns: &Sns, call: &Call<'_>, input: PublishBatchInput)
             subject: entry.subject,
             attributes: attributes_in(entry.message_attributes),
             group: entry.message_group_id,
+            deduplication_id: entry.message_deduplication_id,
             trace_header: call.header(TRACE).map(Into::into),
             id: None,
         };
@@ -60,7 +63,8 @@ pub async fn publish_batch(sns: &Sns, call: &Call<'_>, input: PublishBatchInput)
     let (ids, publications): (Vec<_>, Vec<_>) = entries.into_iter().map(with_id).unzip();
     check_ids(&ids)?;
     check_size(&publications, topic.max_message_bytes())?;
-    // As on AWS, one bad attribute fails the whole call.
+    // As on AWS, one bad attribute or one missing id fails the whole call.
+    publications.iter().try_for_each(|publication| publication.check_has_ids_for(&topic))?;
     publications.iter().try_for_each(|publication| publication.checked_attributes().map(drop))?;
 
     let outcomes = sns.publish_all(&topic, publications).await;
@@ -68,9 +72,11 @@ pub async fn publish_batch(sns: &Sns, call: &Call<'_>, input: PublishBatchInput)
     let mut failed = Vec::new();
     for (id, outcome) in ids.into_iter().zip(outcomes) {
         match outcome {
-            Ok(message_id) => {
-                successful.push(PublishBatchResultEntry { id: Some(id), message_id: Some(message_id.to_string()) });
-            }
+            Ok(accepted) => successful.push(PublishBatchResultEntry {
+                id: Some(id),
+                message_id: Some(accepted.id.to_string()),
+                sequence_number: accepted.sequence_number.map(|it| it.to_string()),
+            }),
             Err(error) => {
                 let error = API.error(&ERRORS, API.operation("Publish").expect("it is served"), error);
                 failed.push(BatchResultErrorEntry {

@@ -42,6 +42,7 @@ pub async fn get_topic_attributes(
         ("SubscriptionsDeleted", "0".into()),
     ];
     let mut attributes = Attributes::from(defaults.map(|(name, value)| (name.into(), value)));
+    attributes.extend(topic.is_fifo().then(|| ("ContentBasedDeduplication".into(), "false".into())));
     attributes.extend(topic.attributes.clone());
     // A policy is shown as it was written, unless it names a user or role that has been deleted.
     let view = topic.policy.as_ref().map(|policy| call.caller.view_of(policy));
