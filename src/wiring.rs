@@ -12,6 +12,7 @@ pub static SERVICES: &[&Definition] = &[
     &sns::SERVICE,
     &cloudwatch::SERVICE,
     &eventbridge::SERVICE,
+    &pipes::SERVICE,
     &s3::SERVICE,
     &secretsmanager::SERVICE,
     &ssm::SERVICE,

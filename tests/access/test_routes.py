@@ -27,6 +27,7 @@ SERVICES = [
     "sns",
     "events",
     "scheduler",
+    "pipes",
     "s3",
     "iam",
     "sts",
@@ -208,6 +209,13 @@ def members(scene, service):
             "ScheduleExpression": "rate(2 days)",
             "Target": {"Arn": queue.arn, "RoleArn": ROLE},
             "ResourceArn": f"arn:aws:scheduler:{REGION}:{ACCOUNT}:schedule-group/default",
+        },
+        "pipes": {
+            "Source": queue.arn,
+            "Target": function.arn,
+            "RoleArn": ROLE,
+            "resourceArn": f"arn:aws:pipes:{REGION}:{ACCOUNT}:pipe/name",
+            "tags": {"k": "v"},
         },
         "s3": {
             "Bucket": around.bucket,

@@ -1,5 +1,6 @@
 """What three nodes do as one. `scripts/test --cluster` runs all the other tests against three nodes too."""
 
+import contextlib
 import json
 import signal
 import socket
@@ -14,6 +15,7 @@ from access.helpers import allow
 from botocore.exceptions import BotoCoreError, ClientError
 from cluster.cable import Cable
 from console.helpers import ConsoleClient
+from events.helpers import Events
 from monitor.helpers import VISIBLE, alarm_on, basic, of_queue
 from server.helpers import printed, run
 from sqs.helpers import EMPTY, NO_SUCH_QUEUE, Queue, bodies
@@ -119,6 +121,22 @@ def test_a_rolling_restart_fails_no_request_that_an_sdk_would_not_retry(nodes):
         finally:
             is_done.set()
         assert [it.result() for it in producers] == [bodies(queue.drain()) for queue in queues]
+
+
+def test_a_fifo_topic_keeps_its_order_while_a_node_with_some_of_its_queues_is_down(nodes, cloud):
+    topic, messages = Events(cloud).fifo_topic(), [f"{number:02}" for number in range(30)]
+    queues = [Events(cloud).raw_queue(topic, fifo=True) for _ in range(8)]
+
+    def is_published(message):
+        with contextlib.suppress(ClientError):
+            return topic.publish(message, MessageGroupId="g", MessageDeduplicationId=message)
+
+    for message in messages:
+        if message == "10":
+            nodes[1].stop(signal.SIGKILL)
+        eventually(lambda message=message: is_published(message), 60)
+    wait_until_spread([nodes[0], nodes[2]])
+    assert [[it["Body"] for it in queue.take(30)] for queue in queues] == [messages] * 8
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])

@@ -18,6 +18,7 @@ import postgres
 from harness import BINARY, Server, eventually
 from harness.functions import ROLE, archive, function_arn, policy, queue_arn, trusting
 from harness.server import under_faketime
+from harness.webhook import Webhook
 
 HANDLER = "def handler(event, context):\n    print('logged', event)\n    return event\n"
 THROWER = "def handler(event, context):\n    return event['price']\n"
@@ -79,7 +80,7 @@ def fill_queues(server):
 def fill_services(server, folder):
     iam, lambdas, sns, s3 = map(server.client, ["iam", "lambda", "sns", "s3"])
     everything = policy({"Effect": "Allow", "Action": "*", "Resource": "*"})
-    services = [f"{name}.amazonaws.com" for name in ("lambda", "scheduler")]
+    services = [f"{name}.amazonaws.com" for name in ("lambda", "scheduler", "pipes")]
     iam.create_role(RoleName="x", AssumeRolePolicyDocument=trusting(Service=services))
     iam.attach_role_policy(
         RoleName="x", PolicyArn=iam.create_policy(PolicyName="all", PolicyDocument=everything)["Policy"]["Arn"]
@@ -154,6 +155,22 @@ def fill_services(server, folder):
     }
 
 
+def fill_feeders(server):
+    sqs, sns = map(server.client, ["sqs", "sns"])
+    source, target = Queue.create(sqs, "piped"), Queue.create(sqs, "pipe-target")
+    server.client("pipes").create_pipe(
+        Name="p", RoleArn=ROLE, Source=source.arn, Target=target.arn, TargetParameters={"InputTemplate": "<$.body.n>"}
+    )
+    topic = sns.create_topic(Name="ordered.fifo", Attributes={"FifoTopic": "true"})["TopicArn"]
+    first = sns.publish(TopicArn=topic, Message="m", MessageGroupId="g", MessageDeduplicationId="d")["MessageId"]
+    with Webhook() as webhook:
+        signed = sns.create_topic(Name="signed")["TopicArn"]
+        sns.subscribe(TopicArn=signed, Protocol="http", Endpoint=webhook.url)
+        certificate = webhook.confirmation_requests(1)[0].json["SigningCertURL"].rpartition("/")[2]
+        sns.delete_topic(TopicArn=signed)
+    return {"fifo_topic": [topic, first], "certificate": certificate}
+
+
 def command(server, *arguments, **variables):
     subprocess.run([BINARY, *arguments], env={**server.client_environment(), **variables}, check=True)
 
@@ -162,7 +179,7 @@ def write(folder):
     (folder / "clock").write_text("@2100-06-01 00:00:00")
     server = Server(folder, "--dev", environment={}, through=under_faketime(folder / "clock")).start()
     try:
-        facts = {**fill_queues(server), **fill_services(server, folder)}
+        facts = {**fill_queues(server), **fill_services(server, folder), **fill_feeders(server)}
         server.stop()
         command(server.start(), "backup", folder / "backup")
         # The archive has moves under way, and logs as a crash leaves them.

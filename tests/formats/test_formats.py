@@ -74,6 +74,16 @@ def check_secrets(server):
     assert len(secrets.get_secret_value(SecretId="stack-S")["SecretString"]) == 9
 
 
+def check_feeders(server, facts):
+    sqs, (topic, first) = server.client("sqs"), facts["fifo_topic"]
+    again = server.client("sns").publish(TopicArn=topic, Message="m", MessageGroupId="g", MessageDeduplicationId="d")
+    assert again["MessageId"] == first
+    assert b"BEGIN CERTIFICATE" in server.request("GET", f"/{facts['certificate']}", service=None)[2]
+    source, target = (sqs.get_queue_url(QueueName=name)["QueueUrl"] for name in ["piped", "pipe-target"])
+    sqs.send_message(QueueUrl=source, MessageBody='{"n": 7}')
+    assert sqs.receive_message(QueueUrl=target, WaitTimeSeconds=20)["Messages"][0]["Body"] == "7"
+
+
 def check_services(server, queue):
     lambdas, s3, watch = map(server.client, ["lambda", "s3", "cloudwatch"])
     assert lambdas.invoke(FunctionName="echo:live", Payload=b"1")["Payload"].read() == b"1"
@@ -149,6 +159,8 @@ def test_it_opens_whole(archive, kind, new_server, tmp_path, request):
             check_buses(server)
         if "has_change_sets" in facts:
             check_change_sets(server)
+        if "fifo_topic" in facts:
+            check_feeders(server, facts)
         check_services(server, check_queues(server, facts))
     finally:
         server.stop()

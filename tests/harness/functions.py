@@ -336,7 +336,7 @@ class Cloud:
         self.functions, self.queues, self.mappings = [], [], []
         self.iam = server.client("iam")
         with contextlib.suppress(self.iam.exceptions.EntityAlreadyExistsException):
-            services = [f"{name}.amazonaws.com" for name in ("lambda", "scheduler", "events")]
+            services = [f"{name}.amazonaws.com" for name in ("lambda", "scheduler", "events", "pipes")]
             self.iam.create_role(RoleName="x", AssumeRolePolicyDocument=trusting(Service=services))
             self.iam.attach_role_policy(RoleName="x", PolicyArn="arn:aws:iam::aws:policy/AdministratorAccess")
 

@@ -1,6 +1,10 @@
-"""Schedule groups, and a topic's message size, in templates."""
+"""Schedule groups, topics and pipes in templates."""
 
-from stacks.helpers import arn, queue, ref, resource, role
+import json
+
+from stacks.helpers import arn, document, queue, ref, resource, role
+
+from harness.functions import Queue, trusting
 
 
 def scheduled(**properties):
@@ -41,3 +45,57 @@ def test_a_topics_maximum_message_size_is_set_and_taken_away(stack):
         stack.deploy({"News": resource("SNS::Topic", **properties)})
         attributes = stack.client("sns").get_topic_attributes(TopicArn=stack.topic_arn("News"))["Attributes"]
         assert attributes.get("MaximumMessageSize") == expected
+
+
+def fifo_queue(stack, name):
+    sqs, full_name = stack.client("sqs"), stack[f"{name}.fifo"]
+    return Queue(sqs, full_name, sqs.get_queue_url(QueueName=full_name)["QueueUrl"], None, None)
+
+
+def test_a_fifo_topic_delivers_and_its_settings_follow_the_template(stack):
+    from_topic = {"Effect": "Allow", "Principal": {"Service": "sns.amazonaws.com"}, "Action": "sqs:SendMessage"}
+    subscription = {"TopicArn": ref("News"), "Protocol": "sqs", "Endpoint": arn("Jobs"), "RawMessageDelivery": True}
+    others = {
+        "Jobs": queue(FifoQueue=True),
+        "Open": resource(
+            "SQS::QueuePolicy", Queues=[ref("Jobs")], PolicyDocument=document({**from_topic, "Resource": "*"})
+        ),
+        "Feed": resource("SNS::Subscription", **subscription),
+    }
+    sns, topic = stack.client("sns"), stack.topic_arn("News.fifo")
+    stack.deploy({**others, "News": resource("SNS::Topic", FifoTopic=True, ContentBasedDeduplication=True)}, "--strict")
+    sns.publish(TopicArn=topic, Message="hello", MessageGroupId="g")
+    assert fifo_queue(stack, "Jobs").take(1)[0]["Body"] == "hello"
+    stack.deploy({**others, "News": resource("SNS::Topic", FifoTopic=True)})
+    assert sns.get_topic_attributes(TopicArn=topic)["Attributes"]["ContentBasedDeduplication"] == "false"
+
+
+def piped(**properties):
+    allowed = [
+        {"PolicyName": "all", "PolicyDocument": document({"Effect": "Allow", "Action": "sqs:*", "Resource": "*"})}
+    ]
+    trust = json.loads(trusting(Service="pipes.amazonaws.com"))
+    settings = {"RoleArn": arn("Role"), "Source": arn("In"), "Target": arn("Out"), **properties}
+    return {
+        "In": queue(),
+        "Out": queue(),
+        "Role": role(AssumeRolePolicyDocument=trust, Policies=allowed),
+        "Pipe": resource("Pipes::Pipe", **settings),
+    }
+
+
+def test_a_pipe_runs_and_follows_the_template(stack):
+    pipes = stack.client("pipes")
+    stack.deploy(piped(TargetParameters={"InputTemplate": "got <$.body>"}, Tags={"a": "1"}), "--strict")
+    stack.queue("In").send("it")
+    assert stack.queue("Out").take(1)[0]["Body"] == "got it"
+    assert stack.deploy(piped(DesiredState="STOPPED")) == {"pipe Pipe": "update"}
+    described = pipes.describe_pipe(Name=stack["Pipe"])
+    assert (described["CurrentState"], described["Tags"], described.get("TargetParameters")) == ("STOPPED", {}, None)
+    stack.destroy("--drop-messages")
+    assert pipes.list_pipes(NamePrefix=stack.name)["Pipes"] == []
+
+
+def test_a_pipe_to_what_the_server_lacks_is_left_out(stack):
+    resources = piped(Target="arn:aws:states:us-east-1:000000000000:stateMachine:m")
+    assert "its target doesn't run here" in stack.yukue("deploy", stack.write(resources), "--dry-run", "--json")

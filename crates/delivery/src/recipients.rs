@@ -103,7 +103,7 @@ impl Engine {
     }
 
     /// Makes one attempt, and returns each message's id there.
-    pub(crate) async fn send(&self, caller: &Caller, to: &Address, drafts: Vec<Draft>) -> Vec<Result<Uuid>> {
+    pub async fn send(&self, caller: &Caller, to: &Address, drafts: Vec<Draft>) -> Vec<Result<Uuid>> {
         let count = drafts.len();
         let accepted = async {
             match to {
@@ -138,7 +138,9 @@ impl Engine {
     async fn enqueue_in_turn(&self, caller: &Caller, queue: &QueueName, mut drafts: Vec<Draft>) -> Vec<Result<Uuid>> {
         let (count, mut sent) = (drafts.len(), Vec::new());
         while !drafts.is_empty() && !matches!(sent.last(), Some(Err(Error::Unavailable(_)))) {
-            let room = drafts.iter().scan(MESSAGE_BYTES, |room, draft| room.checked_sub(draft.size()).map(|left| *room = left));
+            let room = drafts
+                .iter()
+                .scan(MESSAGE_BYTES, |room, draft| room.checked_sub(draft.size()).map(|left| *room = left));
             let fitting = room.count().max(1);
             sent.extend(Box::pin(self.enqueue(caller, queue, drafts.drain(..fitting).collect())).await);
         }

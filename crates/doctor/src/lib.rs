@@ -37,6 +37,8 @@ pub struct Snapshot {
     pub mappings: Vec<MappingStatus>,
     /// If the caller may not list mappings, `mappings` is empty even though a queue may have some.
     pub sees_mappings: bool,
+    /// A running pipe takes the messages of each of these queues.
+    piped: Vec<QueueName>,
     /// This is `None` if the caller may not list alarms.
     pub alarms: Option<Vec<Alarm>>,
     /// This has each queue that an alarm is about, with the index of that alarm, in order.
@@ -137,6 +139,7 @@ impl Snapshot {
             queues,
             mappings,
             sees_mappings,
+            piped: services.get::<pipes::Pipes>().consumed_queues(),
             alarms,
             watched: Vec::new(),
             misses: broker.misses(caller).await?,
@@ -190,11 +193,11 @@ impl Snapshot {
         self.watched[first..end].iter().map(|&(_, index)| &self.alarms.as_deref().unwrap_or_default()[index])
     }
 
-    /// Tells whether a mapping takes a queue's messages, or a client has lately asked for some.
+    /// Tells whether a mapping or a pipe takes a queue's messages, or a client has lately asked for some.
     pub fn is_consumed(&self, queue: &Summary) -> bool {
         let polled = queue.stats.last_receive_at.is_some_and(|at| self.now.since(at) < queues::UNCONSUMED_AFTER);
         let mut mappings = self.mappings_of(&queue.name);
-        polled || mappings.any(|status| status.is_working)
+        polled || self.piped.contains(&queue.name) || mappings.any(|status| status.is_working)
     }
 
     /// Tells whether messages wait in a queue, and it is certain that nothing consumes them.

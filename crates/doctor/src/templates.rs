@@ -69,6 +69,7 @@ fn findings(design: &Design, account: &Account) -> Vec<Finding> {
         queues,
         mappings,
         sees_mappings: true,
+        piped: all::<pipes::resources::Pipe>(design).filter_map(|pipe| pipe.consumed_queue().cloned()).collect(),
         alarms: Some(alarms),
         watched: Vec::new(),
         misses: Vec::new(),

@@ -144,6 +144,9 @@ pub enum RemovalReason {
         #[serde(rename = "trail")]
         forwarding: Option<(QueueId, i64)>,
     },
+    FilteredByPipe {
+        pipe: String,
+    },
 }
 
 impl Event {
@@ -290,6 +293,9 @@ impl fmt::Display for RemovalReason {
                     formatter,
                     "Filtered out: it matched no filter of the mapping to function {function}, which deleted it"
                 )
+            }
+            Self::FilteredByPipe { pipe } => {
+                write!(formatter, "Filtered out: it matched no filter of pipe {pipe}, which deleted it")
             }
             Self::GivenUp => write!(formatter, "Given up"),
             Self::Evicted => write!(formatter, "Dropped, to make room for newer ones or for other queues"),

@@ -30,13 +30,15 @@ use tokio::sync::RwLock;
 
 pub use api::model;
 use calls::UrlIndex;
-pub use calls::{Invocation, Replay, ReplayResult, Resource, lacks_permission};
+pub use calls::{ASYNCHRONOUS_PAYLOAD_BYTES, Invocation, Replay, ReplayResult, Resource, lacks_permission};
 use definitions::{Function, Mapping};
 use logs::Logs;
 pub use options::{Debugged, Options};
 pub use runtime::{Finished, Outcome, PAYLOAD_BYTES, Problem};
+pub use workers::{
+    BatchFailure, BatchResult, LayerFolder, MAX_ZIP_BYTES, Meter, MeterScope, Record, failure_of, zip_of,
+};
 use workers::{Host, Pools};
-pub use workers::{LayerFolder, MAX_ZIP_BYTES, Meter, MeterScope, failure_of, zip_of};
 
 pub static SERVICE: Definition = Definition {
     apis: &[api::API, api::url::API],

@@ -52,7 +52,8 @@ pub async fn run(call: &Call<'_>, operation: &str) -> Result<Reply> {
             if !(1..=broker::MAX_TRIAL).contains(&ids.len()) {
                 return Err(ApiError::invalid_parameter(format!("There must be 1 to {} ids.", broker::MAX_TRIAL)));
             }
-            let (consumed, mut verdicts) = (functions.consumed_queues(), Vec::new());
+            let consumed = [functions.consumed_queues(), services.get::<pipes::Pipes>().consumed_queues()].concat();
+            let mut verdicts = Vec::new();
             for id in ids {
                 let tree = engine.trace(caller, id).await.map_err(queue_error)?;
                 verdicts.push(tree.verdict(&consumed, services.node.clock.now()));

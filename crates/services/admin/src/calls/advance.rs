@@ -102,9 +102,10 @@ impl<'a> Advance<'a> {
     }
 
     async fn look(&self) -> Result<Snapshot> {
-        let Dev { node, broker, lambda, eventbridge, .. } = self.dev;
+        let Dev { node, broker, lambda, pipes, eventbridge, .. } = self.dev;
         let (runs, pending) = (eventbridge.next_runs(), broker.pending_work().await?);
-        let (consumed, (_, holds), now) = (lambda.consumed_queues(), node.clock.holds(), node.clock.now());
+        let consumed = [lambda.consumed_queues(), pipes.consumed_queues()].concat();
+        let ((_, holds), now) = (node.clock.holds(), node.clock.now());
         let is_due = |times: &[Timestamp]| times.iter().any(|&time| time <= now);
         let has_work = is_due(&holds) || pending.ready.iter().any(|queue| queue.is_inbox() || consumed.contains(queue));
         Ok(Snapshot {

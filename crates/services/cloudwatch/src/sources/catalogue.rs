@@ -7,7 +7,7 @@ use crate::definitions::{LAMBDA, MetricStat, SQS, Subject};
 
 /// Each has a namespace, its sets of dimensions with their names sorted, and the metrics that are reported for them. The
 /// metrics about throttling never have a point, as nothing is throttled.
-const REPORTED: [(&str, &[&str], &str); 7] = [
+const REPORTED: [(&str, &[&str], &str); 8] = [
     (
         LAMBDA,
         &["", "FunctionName", "FunctionName Resource"],
@@ -35,6 +35,12 @@ const REPORTED: [(&str, &[&str], &str); 7] = [
          InvocationsSentToDlq InvocationsFailedToBeSentToDlq ThrottledRules RetryInvocationAttempts",
     ),
     ("AWS/Events", &[""], "PutEventsApproximateCallCount PutEventsEntriesCount PutEventsFailedEntriesCount"),
+    (
+        "AWS/EventBridge/Pipes",
+        &["PipeName"],
+        "Invocations EventCount ExecutionFailed ExecutionPartiallyFailed EnrichmentStageFailed TargetStageFailed \
+         TargetStagePartiallyFailed TargetStageSkipped",
+    ),
     (
         "AWS/Scheduler",
         &["", "ScheduleGroup"],

@@ -1,13 +1,13 @@
 //! Synchronous and asynchronous invocations, and dry runs.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use auth::Caller;
 use base::{Error, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use queue::{
-    Draft,
+    Draft, Message,
     history::{Event, EventKind, Origin, TraceRecord},
 };
 use runtime::Job;
@@ -20,7 +20,9 @@ use crate::{
     workers::BatchFailure,
 };
 
-const ASYNCHRONOUS_PAYLOAD_BYTES: usize = 1 << 20;
+pub const ASYNCHRONOUS_PAYLOAD_BYTES: usize = 1 << 20;
+/// A batch waits this long for a slot, which is the longest that an invocation can hold one.
+const SLOT_WAIT: Duration = Duration::from_secs(15 * 60);
 const CLIENT_CONTEXT_BYTES: usize = 3583;
 
 pub struct Invocation {
@@ -93,6 +95,37 @@ impl Lambda {
             self.record_invocation(&target, &finished, cause);
         }
         Ok(finished)
+    }
+
+    /// Tells whether a function exists, and has a reserved concurrency of 0.
+    pub fn is_paused(&self, name: &FunctionName) -> bool {
+        self.resolve(name).is_ok_and(|target| target.function.reserved_concurrency == Some(0))
+    }
+
+    /// Runs an event that was made of these messages. Like a mapping's batch, it waits for a slot and is not throttled.
+    pub async fn invoke_for_messages(
+        &self,
+        caller: &Caller,
+        name: &FunctionName,
+        event: Bytes,
+        messages: &[&Message],
+        source: String,
+    ) -> Result<Finished> {
+        let target = self.check_invocation(caller, name)?.routed(fastrand::f64());
+        let (function, id) = (&target.function, cluster::new_id());
+        let causes = || messages.iter().filter_map(|message| message.trace_header.as_deref());
+        if causes().any(|cause| recursion::is_looping(Some(cause), function)) {
+            self.count_recursion(name);
+            return Err(Error::Recursive);
+        }
+        let ids = messages.iter().map(|message| message.id);
+        let trace_header = recursion::header_of(function, id, ids, causes(), self.node.clock.now());
+        let invoked_arn = target.name.arn(&self.node.account);
+        let job = Job { id, event, invoked_arn, trace_header, client_context: None, source };
+        let slots = self.slots(function);
+        let _slot = tokio::time::timeout(SLOT_WAIT, slots.take()).await.map_err(|_| Error::Throttled)?;
+        let pool = self.pool(&target);
+        Ok(self.host.invoke(&target, pool.acquire().await, job).await)
     }
 
     /// Adds a synchronous call to the trace of the invocation that made it, if any.

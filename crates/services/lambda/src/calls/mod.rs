@@ -30,7 +30,7 @@ use crate::{
 };
 pub use authorization::lacks_permission;
 pub(crate) use functions::required_zip;
-pub use invoke::Invocation;
+pub use invoke::{ASYNCHRONOUS_PAYLOAD_BYTES, Invocation};
 pub(crate) use layers::GET_LAYER_VERSION;
 pub use replay::{Replay, ReplayResult};
 pub use tags::Resource;

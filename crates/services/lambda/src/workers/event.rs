@@ -77,6 +77,12 @@ impl<'a> Record<'a> {
         }
     }
 
+    pub fn to_json(&self) -> String {
+        let mut text = Vec::new();
+        json::to_writer(&mut text, self);
+        String::from_utf8(text).expect("JSON is text")
+    }
+
     /// A filter sees a body that is a JSON object as that object, and any other as text.
     pub fn passes(&self, filter: &Filter) -> bool {
         let (no_body, text) = (Body::from(""), self.body.text());

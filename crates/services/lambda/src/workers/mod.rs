@@ -19,7 +19,8 @@ mod processes;
 
 use std::{collections::HashSet, sync::Arc};
 
-pub(crate) use self::{async_calls::event_in, batch_result::BatchResult, event::event_of, failures::BatchFailure};
+pub(crate) use self::{async_calls::event_in, event::event_of};
+pub use self::{batch_result::BatchResult, event::Record, failures::BatchFailure};
 use crate::Lambda;
 pub use failures::failure_of;
 pub use meters::{Meter, MeterScope};

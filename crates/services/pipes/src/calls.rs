@@ -1,0 +1,133 @@
+//! The calls on pipes. Each authorizes its caller.
+
+use std::sync::Arc;
+
+use auth::Caller;
+use base::{Error, Name, Result, TagChange, checks::room};
+use broker::Broker;
+use queue::QueueName;
+use serde_json::{Value, json};
+
+use crate::{
+    Pipes,
+    api::model::CreatePipeRequest,
+    definitions::{Pipe, Plan},
+};
+
+const MAX_PIPES: usize = 3000;
+
+impl Pipes {
+    /// Returns a pipe if the caller may take `action` on it.
+    pub(crate) fn pipe(&self, caller: &Caller, action: &'static str, name: &Name) -> Result<Arc<Pipe>> {
+        caller.authorize(action, &Pipe::arn_of(name, self.account()))?;
+        self.pipes.get(&name.key()).ok_or_else(|| Pipe::not_found(name))
+    }
+
+    pub(crate) fn list_pipes(&self, caller: &Caller, region: &str) -> Result<Vec<Arc<Pipe>>> {
+        caller.authorize("pipes:ListPipes", &"*")?;
+        Ok(self.pipes.list(&Name::keys_in(Some(region))))
+    }
+
+    pub(crate) async fn create_pipe(&self, caller: &Caller, region: &str, input: CreatePipeRequest) -> Result<Pipe> {
+        let arn = Pipe::arn_of(&Name::new(region, &input.name), self.account());
+        caller.authorize("pipes:CreatePipe", &arn)?;
+        let new = Pipe::new(region, input, self.node.clock.now())?;
+        caller.authorize_tags(!new.tags.is_empty(), "pipes:TagResource", &arn)?;
+        self.check_settings(caller, &new)?;
+        let create = |row: &mut Option<Pipe>| match row {
+            Some(_) => Err(Error::Conflict(format!("Pipe {} already exists.", new.name.name))),
+            None => room(self.pipes.count(), MAX_PIPES, "pipes").map(|()| row.insert(new.clone()).clone()),
+        };
+        self.pipes.update(&new.name.key(), create).await
+    }
+
+    /// Takes members of `CreatePipe`. A null one is removed.
+    pub(crate) async fn update_pipe(&self, caller: &Caller, name: &Name, members: Value) -> Result<Pipe> {
+        let update = |pipe: &mut Pipe| {
+            pipe.change(members, self.node.clock.now());
+            self.check_settings(caller, pipe)
+        };
+        self.edit_pipe(caller, "pipes:UpdatePipe", name, update).await
+    }
+
+    pub(crate) async fn set_running(&self, caller: &Caller, name: &Name, is_running: bool) -> Result<Pipe> {
+        let (action, state) = if is_running { ("pipes:StartPipe", "RUNNING") } else { ("pipes:StopPipe", "STOPPED") };
+        let set = |pipe: &mut Pipe| {
+            pipe.change(json!({ "DesiredState": state }), self.node.clock.now());
+            Ok(())
+        };
+        self.edit_pipe(caller, action, name, set).await
+    }
+
+    pub(crate) async fn tag_pipe(&self, caller: &Caller, name: &Name, change: TagChange) -> Result<()> {
+        let action = change.action("pipes:TagResource", "pipes:UntagResource");
+        self.edit_pipe(caller, action, name, |pipe| change.apply(&mut pipe.tags)).await.map(drop)
+    }
+
+    pub(crate) async fn delete_pipe(&self, caller: &Caller, name: &Name) -> Result<Pipe> {
+        self.pipe(caller, "pipes:DeletePipe", name)?;
+        self.pipes.remove(&name.key()).await?.ok_or_else(|| Pipe::not_found(name))
+    }
+
+    async fn edit_pipe(
+        &self,
+        caller: &Caller,
+        action: &'static str,
+        name: &Name,
+        edit: impl FnOnce(&mut Pipe) -> Result<()>,
+    ) -> Result<Pipe> {
+        self.pipe(caller, action, name)?;
+        let edit_row = |row: &mut Option<Pipe>| {
+            let pipe = row.as_mut().ok_or_else(|| Pipe::not_found(name))?;
+            edit(pipe).map(|()| pipe.clone())
+        };
+        self.pipes.update(&name.key(), edit_row).await
+    }
+
+    fn check_settings(&self, caller: &Caller, pipe: &Pipe) -> Result<()> {
+        let plan = pipe.plan(self.account())?;
+        plan.check(&pipe.name.region)?;
+        if !caller.pass_role(pipe.text("RoleArn"), &pipe.principal(self.account()))? {
+            return Err(Error::invalid("The RoleArn must be of a role that lets pipes.amazonaws.com assume it."));
+        }
+        match pipe.is_running() {
+            true => self.check_source(&self.role_of(pipe), &plan.source).map_err(Error::Invalid),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn role_of(&self, pipe: &Pipe) -> Caller {
+        self.access.acting_as(pipe.text("RoleArn"), &pipe.name.name, pipe.principal(self.account()))
+    }
+
+    /// With permission to receive but not to delete, a pipe would deliver every message again and again.
+    fn check_source(&self, role: &Caller, queue: &QueueName) -> Result<(), String> {
+        if !self.broker.has_queue(queue) {
+            return Err(format!("The Source, queue {}, does not exist.", queue.name()));
+        }
+        let allowed = Broker::CONSUMING.iter().try_for_each(|action| self.broker.check(role, action, queue));
+        allowed.map_err(|denied| format!("The pipe's role is not allowed {} on its Source.", denied.action))
+    }
+
+    /// Says why a pipe must leave its messages where they are, if it must.
+    pub(crate) fn check_can_run(&self, role: &Caller, plan: &Plan) -> Result<(), String> {
+        self.check_source(role, &plan.source)?;
+        match plan.awaited_functions().find(|function| self.lambda.is_paused(function)) {
+            Some(function) => Err(format!("Function {function} has a reserved concurrency of 0.")),
+            None => Ok(()),
+        }
+    }
+
+    /// Says why a running pipe takes no messages, if that is so.
+    pub(crate) fn state_reason(&self, pipe: &Pipe) -> Option<String> {
+        let plan = pipe.plan(self.account()).ok().filter(|_| pipe.is_running())?;
+        self.check_can_run(&self.role_of(pipe), &plan).err()
+    }
+
+    /// Returns the queues whose messages a pipe takes as soon as it can.
+    pub fn consumed_queues(&self) -> Vec<QueueName> {
+        let pipes = self.pipes.list("");
+        let working = pipes.iter().filter(|pipe| pipe.is_running() && self.state_reason(pipe).is_none());
+        working.filter_map(|pipe| QueueName::from_arn(self.account(), pipe.text("Source"))).collect()
+    }
+}

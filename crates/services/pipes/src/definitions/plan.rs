@@ -1,0 +1,96 @@
+//! A pipe's settings, checked and ready to run.
+
+use std::time::Duration;
+
+use base::{Account, Error, FunctionName, Name, Result};
+use delivery::Destination;
+use event_pattern::{Filter, check_mapping_patterns};
+use queue::QueueName;
+
+use super::{Pipe, Target, Variables};
+use crate::api::model::CreatePipeRequest;
+
+/// One receive gives at most this many messages, so a larger batch needs a window.
+const ONE_RECEIVE: usize = 10;
+
+pub struct Plan {
+    pub source: QueueName,
+    pub batch_size: usize,
+    pub window: Duration,
+    patterns: Vec<String>,
+    pub enrichment: Option<FunctionName>,
+    pub enrichment_template: Option<String>,
+    pub target: Target,
+    pub variables: Variables,
+}
+
+fn lacks(member: &str, arn: &str, what: &str) -> Error {
+    Error::Unsupported(format!("yukue does not support the {member} {arn}. It must be {what} of this account."))
+}
+
+impl Plan {
+    pub fn new(name: &Name, input: CreatePipeRequest, account: &Account) -> Result<Self> {
+        let Some(Destination::Queue(source)) = Destination::from_arn(&input.source, account) else {
+            return Err(lacks("Source", &input.source, "a queue"));
+        };
+        let enrichment_arn = input.enrichment.unwrap_or_default();
+        let enrichment = match Destination::from_arn(&enrichment_arn, account) {
+            Some(Destination::Function(function)) => Some(function),
+            _ if enrichment_arn.is_empty() => None,
+            _ => return Err(lacks("Enrichment", &enrichment_arn, "a function")),
+        };
+        let to = Destination::from_arn(&input.target, account).ok_or_else(|| {
+            lacks("Target", &input.target, "a queue, topic, function, log group, bus or API destination")
+        })?;
+        let from_source = input.source_parameters.unwrap_or_default();
+        let batching = from_source.sqs_queue_parameters.unwrap_or_default();
+        let filters = from_source.filter_criteria.and_then(|criteria| criteria.filters).unwrap_or_default();
+        Ok(Self {
+            source,
+            batch_size: batching.batch_size.map_or(ONE_RECEIVE, |size| size as usize),
+            window: Duration::from_secs(batching.maximum_batching_window_in_seconds.unwrap_or_default() as u64),
+            patterns: filters.into_iter().filter_map(|filter| filter.pattern).filter(|it| !it.is_empty()).collect(),
+            enrichment,
+            enrichment_template: input
+                .enrichment_parameters
+                .and_then(|it| it.input_template)
+                .filter(|it| !it.is_empty()),
+            target: Target { to, parameters: input.target_parameters.unwrap_or_default() },
+            variables: Variables {
+                name: name.name.clone(),
+                arn: Pipe::arn_of(name, account),
+                source: input.source,
+                enrichment: enrichment_arn,
+                target: input.target,
+            },
+        })
+    }
+
+    /// Applies the rules for new settings. What is stored is not checked again, since a rule may be newer than it.
+    pub fn check(&self, region: &str) -> Result<()> {
+        check_mapping_patterns(&self.patterns)?;
+        self.target.check()?;
+        let is_large = self.batch_size > ONE_RECEIVE;
+        Err(Error::invalid(if self.source.region() != region {
+            "The Source must be in the pipe's region."
+        } else if self.source.is_fifo() && (is_large || !self.window.is_zero()) {
+            "A FIFO queue allows a BatchSize of at most 10, and no MaximumBatchingWindowInSeconds."
+        } else if is_large && self.window.is_zero() {
+            "A BatchSize above 10 needs a MaximumBatchingWindowInSeconds of at least 1."
+        } else if is_large && !matches!(self.target.to, Destination::Function(_) | Destination::LogGroup(_)) {
+            "The Target takes a BatchSize of at most 10."
+        } else {
+            return Ok(());
+        }))
+    }
+
+    /// Returns `None` if the pipe takes every message.
+    pub fn filter(&self) -> Option<Filter> {
+        (!self.patterns.is_empty()).then(|| Filter::stored(&self.patterns).expect("checked when it was stored"))
+    }
+
+    /// Yields the functions for whose results the pipe waits.
+    pub fn awaited_functions(&self) -> impl Iterator<Item = &FunctionName> {
+        self.enrichment.iter().chain(self.target.awaited_function())
+    }
+}

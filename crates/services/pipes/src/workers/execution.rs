@@ -1,0 +1,259 @@
+//! Takes one batch through the enrichment to the target, and works out what that means for each message.
+//!
+//! Without an enrichment each event is one message, and fails alone. What an enrichment returns can't be matched to the
+//! messages, so each such event stands for the whole batch.
+
+use std::collections::{HashMap, HashSet};
+
+use base::{Error, FunctionName, counted};
+use broker::Received;
+use delivery::{Destination, Outcome, Prepared};
+use futures_util::future::join_all;
+use lambda::{ASYNCHRONOUS_PAYLOAD_BYTES, BatchFailure, BatchResult, Finished, PAYLOAD_BYTES};
+use queue::{
+    Draft, Message,
+    history::{EventKind, Failure, FailureKind},
+};
+use serde::de::IgnoredAny;
+use uuid::Uuid;
+
+use super::runner::Runner;
+use crate::definitions::Event;
+
+/// The drafts of one batch have at most this many bytes, however much a template repeats.
+const MAX_DRAFT_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Execution<'a> {
+    pub runner: &'a Runner,
+    pub batch: &'a [Received],
+}
+
+/// The id under which the target has an event, or why it has not.
+type Sent = Result<Uuid, Box<Failure>>;
+
+impl<'a> Execution<'a> {
+    pub async fn run(self, events: Vec<Event>) -> Vec<Outcome> {
+        self.count(&[("Invocations", 1), ("EventCount", self.batch.len())]);
+        let events = match self.enriched(events).await {
+            Ok(events) => events,
+            Err(outcomes) => {
+                self.count(&[("EnrichmentStageFailed", 1), ("ExecutionFailed", 1)]);
+                return outcomes;
+            }
+        };
+        if events.is_empty() {
+            self.count(&[("TargetStageSkipped", 1)]);
+            return self.all_done();
+        }
+        let target = &self.runner.plan.target;
+        let outcomes = match (target.awaited_function(), &target.to) {
+            (Some(function), _) => self.call(function, &events).await,
+            (None, Destination::Function(_)) => self.call_later(&events).await,
+            (None, _) => self.send_each(&events).await,
+        };
+        match outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Failed(..))).count() {
+            0 => {}
+            all if all == outcomes.len() => self.count(&[("TargetStageFailed", 1), ("ExecutionFailed", 1)]),
+            _ => self.count(&[("TargetStagePartiallyFailed", 1), ("ExecutionPartiallyFailed", 1)]),
+        }
+        outcomes
+    }
+
+    fn count(self, counts: &[(&'static str, usize)]) {
+        self.runner.pipes.recorder.count(&self.runner.scope, counts);
+    }
+
+    fn messages(self) -> Vec<&'a Message> {
+        self.batch.iter().map(|received| &received.message).collect()
+    }
+
+    fn all_done(self) -> Vec<Outcome> {
+        self.batch.iter().map(|_| Outcome::Done(None)).collect()
+    }
+
+    fn all_failed(self, failure: &Failure) -> Vec<Outcome> {
+        self.batch.iter().map(|_| Outcome::Failed(failure.clone(), None)).collect()
+    }
+
+    fn failure(self, kind: FailureKind, why: &str) -> Box<Failure> {
+        Failure::saying(kind, &format!("Pipe {}: {why}", self.runner.plan.variables.name)).into()
+    }
+
+    fn refusal(self, why: &str) -> Box<Failure> {
+        self.failure(FailureKind::Refused, why)
+    }
+
+    /// The error has the outcomes of a batch whose enrichment has failed.
+    async fn enriched(self, events: Vec<Event>) -> Result<Vec<Event>, Vec<Outcome>> {
+        let plan = &self.runner.plan;
+        let Some(function) = &plan.enrichment else { return Ok(events) };
+        let invoked = self.invoke(function, &events, plan.enrichment_template.as_deref()).await;
+        let finished = invoked.map_err(|failure| self.all_failed(&failure))?;
+        if finished.outcome.is_failure() {
+            return Err(self.outcomes_of(function, &finished, &BatchResult::AllFailed));
+        }
+        Event::all_in(finished.outcome.payload()).map_err(|why| self.all_failed(&self.refusal(&why)))
+    }
+
+    /// A function gets all events in one list.
+    fn payload(self, events: &[Event], template: Option<&str>, max_bytes: usize) -> Result<String, Box<Failure>> {
+        let (Runner { pipes, plan, .. }, mut payload) = (self.runner, String::new());
+        for event in events {
+            let text = event.transformed(template, &plan.variables, pipes.node.clock.now());
+            if template.is_some() && serde_json::from_str::<IgnoredAny>(&text).is_err() {
+                return Err(self.refusal("The InputTemplate did not make JSON, which a function needs."));
+            }
+            payload.extend([if payload.is_empty() { "[" } else { "," }, &text]);
+            if payload.len() >= max_bytes {
+                return Err(self.refusal(&format!("The function takes at most {max_bytes} bytes.")));
+            }
+        }
+        Ok(payload + "]")
+    }
+
+    async fn invoke(
+        self,
+        function: &FunctionName,
+        events: &[Event],
+        template: Option<&str>,
+    ) -> Result<Finished, Box<Failure>> {
+        let Runner { pipes, plan, role, .. } = self.runner;
+        let payload = self.payload(events, template, PAYLOAD_BYTES)?.into();
+        let source = format!("{} from pipe {}", counted(self.batch.len(), "message"), plan.variables.name);
+        let invoked = pipes.lambda.invoke_for_messages(role, function, payload, &self.messages(), source).await;
+        invoked.map_err(|error| match error {
+            Error::Throttled | Error::Unavailable(_) => self.failure(FailureKind::Unavailable, &error.to_string()),
+            _ => self.refusal(&error.to_string()),
+        })
+    }
+
+    fn outcomes_of(self, function: &FunctionName, finished: &Finished, result: &BatchResult) -> Vec<Outcome> {
+        let (function, messages) = (function.to_string(), self.messages());
+        let failures =
+            (*result != BatchResult::AllDone).then(|| BatchFailure::new(&function, finished, result, &messages));
+        let success = || EventKind::Succeeded { function: function.clone(), request_id: finished.id };
+        let outcome = |(at, message): (usize, &&Message)| match &failures {
+            Some(failures) if result.fails(message.id) => Outcome::Failed(failures.failure(at), None),
+            _ => Outcome::Done(self.runner.pipes.engine.records_successes().then(success)),
+        };
+        messages.iter().enumerate().map(outcome).collect()
+    }
+
+    /// A pipe always honours `batchItemFailures`.
+    async fn call(self, function: &FunctionName, events: &[Event]) -> Vec<Outcome> {
+        match self.invoke(function, events, self.runner.plan.target.template()).await {
+            Ok(finished) => {
+                let ids = HashSet::from_iter(self.batch.iter().map(|received| received.message.id));
+                self.outcomes_of(function, &finished, &BatchResult::of(&finished.outcome, &ids, true))
+            }
+            Err(failure) => self.all_failed(&failure),
+        }
+    }
+
+    async fn call_later(self, events: &[Event]) -> Vec<Outcome> {
+        let payload = self.payload(events, self.runner.plan.target.template(), ASYNCHRONOUS_PAYLOAD_BYTES);
+        let sent = self.send(vec![(&self.batch[0].message, payload.map(Draft::json))]).await;
+        self.shared_outcomes(sent).await
+    }
+
+    async fn send_each(self, events: &[Event]) -> Vec<Outcome> {
+        let Runner { pipes, plan, .. } = self.runner;
+        let (is_enriched, mut bytes) = (plan.enrichment.is_some(), 0);
+        let mut drafts = Vec::new();
+        for (at, event) in events.iter().enumerate() {
+            let draft = match bytes <= MAX_DRAFT_BYTES {
+                true => plan.target.draft(event, &plan.variables, pipes.node.clock.now()),
+                false => Err(format!("The InputTemplate made more than {MAX_DRAFT_BYTES} bytes of one batch.")),
+            };
+            bytes += draft.as_ref().map_or(0, Draft::size);
+            drafts
+                .push((&self.batch[if is_enriched { 0 } else { at }].message, draft.map_err(|why| self.refusal(&why))));
+        }
+        let sent = if plan.source.is_fifo() { self.send_in_order(drafts).await } else { self.send(drafts).await };
+        if is_enriched {
+            return self.shared_outcomes(sent).await;
+        }
+        let mut outcomes = Vec::new();
+        for (received, sent) in self.batch.iter().zip(sent) {
+            outcomes.push(async move {
+                match sent {
+                    Ok(id) => self.record(received, id).await,
+                    Err(failure) => return Outcome::Failed(*failure, None),
+                }
+                Outcome::Done(None)
+            });
+        }
+        join_all(outcomes).await
+    }
+
+    /// Sends each draft as the child of its message, all in one attempt.
+    async fn send(self, drafts: Vec<(&Message, Result<Draft, Box<Failure>>)>) -> Vec<Sent> {
+        let Runner { pipes, plan, role, route, .. } = self.runner;
+        let (mut valid, mut faults) = (Vec::new(), Vec::new());
+        for (message, draft) in drafts {
+            let (parent, ambient_trace_header) = (Some(message.id), message.trace_header.clone());
+            faults.push(draft.map(|draft| valid.push(Draft { parent, ambient_trace_header, ..draft })));
+        }
+        let answers = if valid.is_empty() { Vec::new() } else { pipes.engine.send(role, &route.to, valid).await };
+        let failure = |error: broker::Error| {
+            let is_unavailable = matches!(error, broker::Error::Unavailable(_));
+            let kind = if is_unavailable { FailureKind::Unavailable } else { FailureKind::Refused };
+            self.failure(kind, &format!("{} did not take it. {error}", base::described(&plan.variables.target)))
+        };
+        let mut answers = answers.into_iter().map(|answer| answer.map_err(failure));
+        faults.into_iter().map(|fault| fault.and_then(|()| answers.next().expect("each draft has an answer"))).collect()
+    }
+
+    /// Sends in rounds, with one draft of each group in a round. So none overtakes an earlier one that fails.
+    async fn send_in_order(self, drafts: Vec<(&Message, Result<Draft, Box<Failure>>)>) -> Vec<Sent> {
+        let (mut rounds, mut lengths) = (Vec::<Vec<_>>::new(), HashMap::<_, usize>::new());
+        for (at, (message, draft)) in drafts.into_iter().enumerate() {
+            let length = lengths.entry(&message.group).or_default();
+            if *length == rounds.len() {
+                rounds.push(Vec::new());
+            }
+            rounds[*length].push((at, message, draft));
+            *length += 1;
+        }
+        let (mut all, mut stopped_by) = (Vec::new(), HashMap::new());
+        for round in rounds {
+            let (mut places, mut drafts) = (Vec::new(), Vec::new());
+            for (at, message, draft) in round {
+                let held_up = |id| Err(self.refusal(&format!("It comes after {id} in its group, which has failed.")));
+                places.push((at, message));
+                drafts.push((message, stopped_by.get(&message.group).map_or(draft, held_up)));
+            }
+            for ((at, message), sent) in places.into_iter().zip(self.send(drafts).await) {
+                if sent.is_err() {
+                    stopped_by.entry(&message.group).or_insert(message.id);
+                }
+                all.push((at, sent));
+            }
+        }
+        all.sort_by_key(|(at, _)| *at);
+        all.into_iter().map(|(_, sent)| sent).collect()
+    }
+
+    /// Every message of the batch has failed if any of these has. What was sent is traced from the first message.
+    async fn shared_outcomes(self, sent: Vec<Sent>) -> Vec<Outcome> {
+        let mut records = Vec::new();
+        for &id in sent.iter().flatten() {
+            records.push(self.record(&self.batch[0], id));
+        }
+        join_all(records).await;
+        sent.into_iter().find_map(Result::err).map_or_else(|| self.all_done(), |failure| self.all_failed(&failure))
+    }
+
+    /// Adds to a message's trace that the target has it under this id.
+    async fn record(self, Received { message, taken, .. }: &Received, id: Uuid) {
+        let trace_header = message.trace_header.clone();
+        let item = Prepared {
+            id: message.id,
+            trace_header,
+            drafts: vec![Draft::default()],
+            follows_a_failure: taken.tries > 1,
+        };
+        self.runner.pipes.engine.record_queued(&self.runner.route, &item, id).await;
+    }
+}

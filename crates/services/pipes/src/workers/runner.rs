@@ -1,0 +1,143 @@
+//! Runs one pipe. It takes messages only while it has room for another batch, and deletes those that no filter wants.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use auth::Caller;
+use broker::Received;
+use delivery::{Address, Consumer, Destination, Fit, Outcome, QueueSource, Route, Sender};
+use event_pattern::Filter;
+use lambda::{ASYNCHRONOUS_PAYLOAD_BYTES, PAYLOAD_BYTES, Record};
+use parking_lot::Mutex;
+use queue::{Refusal, history::RemovalReason};
+use service::Scope;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::Instant,
+};
+
+use super::execution::Execution;
+use crate::{
+    Pipes,
+    definitions::{Event, Pipe, Plan},
+};
+
+const BATCHES_AT_ONCE: usize = 32;
+/// This many loops receive batches side by side. A pipe with a window has only one.
+const RECEIVE_LOOPS: usize = 8;
+/// A batch's messages stay hidden for its window, and this much longer.
+const DELIVERY_TIME: Duration = Duration::from_secs(1);
+const WARN_EVERY: Duration = Duration::from_secs(60);
+
+/// Holds a pipe for as long as its settings stay the same.
+pub struct Runner {
+    pub pipes: Arc<Pipes>,
+    pub plan: Plan,
+    pub role: Caller,
+    pub route: Route,
+    pub scope: Scope,
+    pipe: Arc<Pipe>,
+    filter: Option<Filter>,
+}
+
+struct Batches {
+    runner: Arc<Runner>,
+    free: Arc<Semaphore>,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+struct Batch {
+    runner: Arc<Runner>,
+    _permit: OwnedSemaphorePermit,
+    events: Vec<Event>,
+    room: usize,
+}
+
+impl Pipes {
+    pub(super) async fn run(self: Arc<Self>, pipe: Arc<Pipe>) {
+        let plan = pipe.plan(self.account()).expect("checked when it was stored");
+        let (role, batch_size, window) = (self.role_of(&pipe), plan.batch_size, plan.window);
+        let source = Arc::new(QueueSource {
+            engine: self.engine.clone(),
+            queue: plan.source.clone(),
+            caller: role.clone(),
+            time_needed: (!window.is_zero()).then(|| window + DELIVERY_TIME),
+        });
+        let (arn, session) = (pipe.text("RoleArn").into(), pipe.name.name.clone());
+        let sender = Sender::Role { arn, session, service: pipe.principal(self.account()) };
+        let runner = Arc::new(Runner {
+            pipes: self.clone(),
+            route: Route::new(plan.variables.arn.clone(), sender, Address::Local(plan.target.to.clone())),
+            scope: Scope::new(&pipe.name.region, "AWS/EventBridge/Pipes", Some(("PipeName", &pipe.name.name))),
+            filter: plan.filter(),
+            plan,
+            role,
+            pipe,
+        });
+        let free = Arc::new(Semaphore::new(BATCHES_AT_ONCE));
+        let target = Arc::new(Batches { runner, free, last_warning: Mutex::default() });
+        let loops = if window.is_zero() { RECEIVE_LOOPS } else { 1 };
+        Consumer { source, target, batch_size, window, loops }.run(&self.engine, &self.tasks).await;
+    }
+}
+
+#[async_trait]
+impl delivery::Target for Batches {
+    async fn reserve(&self) -> broker::Result<Box<dyn delivery::Batch>> {
+        let _permit = self.free.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let Runner { pipes, plan, role, .. } = &*self.runner;
+        pipes.check_can_run(role, plan).map_err(Refusal::Invalid)?;
+        let is_one_call =
+            matches!(plan.target.to, Destination::Function(_)) && plan.target.awaited_function().is_none();
+        let room = if is_one_call { ASYNCHRONOUS_PAYLOAD_BYTES } else { PAYLOAD_BYTES } - "[]".len();
+        Ok(Box::new(Batch { runner: self.runner.clone(), _permit, events: Vec::new(), room }))
+    }
+
+    fn on_error(&self, doing: &str, error: &broker::Error) {
+        let mut last = self.last_warning.lock();
+        if last.is_none_or(|last| last.elapsed() > WARN_EVERY) {
+            *last = Some(Instant::now());
+            tracing::warn!("pipe {} cannot {doing}: {error}", self.runner.pipe.name.name);
+        }
+    }
+}
+
+#[async_trait]
+impl delivery::Batch for Batch {
+    fn room(&self) -> usize {
+        self.room
+    }
+
+    fn add(&mut self, received: &Received) -> Fit {
+        let Runner { pipes, plan, pipe, filter, .. } = &*self.runner;
+        let record = Record::new(received, &plan.source, false, pipes.account());
+        if filter.as_ref().is_some_and(|filter| !record.passes(filter)) {
+            let reason = RemovalReason::FilteredByPipe { pipe: pipe.name.name.clone() };
+            return Fit::Skipped(Outcome::Removed(reason, None).into());
+        }
+        let event = Event::of_record(record.to_json());
+        let size = event.size() + ",".len();
+        if size > self.room && !self.events.is_empty() {
+            return Fit::NoRoom;
+        }
+        self.room = self.room.saturating_sub(size);
+        self.events.push(event);
+        Fit::Added
+    }
+
+    /// No batch begins with settings that have been replaced.
+    async fn get_ready(&mut self) -> bool {
+        let Runner { pipes, pipe, .. } = &*self.runner;
+        pipes.pipes.get(&pipe.name.key()).is_some_and(|now| now.settings == pipe.settings)
+    }
+
+    /// A batch may have to wait for a function's slot, and then for two invocations.
+    fn has_no_timeout(&self) -> bool {
+        self.runner.plan.awaited_functions().next().is_some()
+    }
+
+    async fn deliver(self: Box<Self>, messages: &[Received]) -> Vec<Outcome> {
+        let Self { runner, _permit, events, .. } = *self;
+        Execution { runner: &runner, batch: messages }.run(events).await
+    }
+}
