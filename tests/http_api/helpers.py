@@ -32,10 +32,10 @@ class Site:
         self.server, self.url = server, url.rstrip("/")
         assert self.url.startswith(server.url)
 
-    def request(self, method="GET", path="/", body=b"", headers=None, key=None, service="lambda"):
+    def request(self, method="GET", path="/", body=b"", headers=None, key=None, service="lambda", region=REGION):
         if key:
             request = AWSRequest(method, self.url + path, data=body, headers=headers)
-            SigV4Auth(Credentials(*key), service, REGION).add_auth(request)
+            SigV4Auth(Credentials(*key), service, region).add_auth(request)
             headers = dict(request.headers)
         return Response(*self.server.request(method, urlsplit(self.url).path + path, body, headers, service=None))
 

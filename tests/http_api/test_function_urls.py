@@ -8,7 +8,7 @@ from cloudformation.helpers import Stack, inline_function, template
 from commands.helpers import Yukue
 from http_api.helpers import BROWSER, ECHO, JSON, Response, Site, open_to_anyone, public_url, url_of
 from monitor.helpers import client, of_function, whole
-from stacks.helpers import resource
+from stacks.helpers import ref, resource
 
 from harness import KEY_ID, SECRET, eventually
 from harness.functions import ACCOUNT, Cloud, conflict, invalid, not_found, out_of_bounds
@@ -76,6 +76,8 @@ def test_a_body_that_makes_too_large_an_event_is_refused(site, size):
         ({"statusCode": "404"}, 404, b""),
         ({"statusCode": 200, "body": "/wA=", "isBase64Encoded": True}, 200, b"\xff\x00"),
         ({"statusCode": 200, "body": "long", "headers": {"Content-Length": "1"}}, 200, b"long"),
+        ({"statusCode": 200, "body": "/wA=\n", "isBase64Encoded": True}, 200, b"\xff\x00"),
+        ({"statusCode": 200, "headers": {"Content-Disposition": "attachment; filename=résumé.pdf"}}, 200, b""),
         ({"total": 3}, 200, b'{"total": 3}'),
         ("hello", 200, b"hello"),
         ({"statusCode": 101}, 502, b"Internal Server Error"),
@@ -135,7 +137,8 @@ def test_a_url_with_iam_needs_a_right_signature_and_a_permission(cloud):
     key = (user.id, user.secret)
     refused = [site.request(), site.request(key=key), site.request(key=(KEY_ID, "wrong"))]
     refused.append(site.request(key=(KEY_ID, SECRET), service="sqs"))
-    assert [it.status for it in refused] == [403] * 4 and function.calls() == []
+    refused.append(site.request(key=(KEY_ID, SECRET), region="ap-south-1"))
+    assert [it.status for it in refused] == [403] * 5 and function.calls() == []
     user.hold_to(allow(["lambda:InvokeFunctionUrl", "lambda:InvokeFunction"], function.arn))
     identity = site.event("POST", "/a%20b?c=d", b"tea", key=key)["requestContext"]["authorizer"]["iam"]
     assert (identity["accessKey"], identity["userArn"]) == (user.id, user.arn)
@@ -143,7 +146,7 @@ def test_a_url_with_iam_needs_a_right_signature_and_a_permission(cloud):
 
 def test_under_dev_a_public_url_needs_no_policy_but_iam_still_needs_a_signature(dev, tmp_path, unique):
     cloud = Cloud(dev, tmp_path, unique)
-    assert url_of(cloud.function(ECHO)).request(headers=PAGE).status == 200
+    assert url_of(cloud.function(ECHO)).event(headers=PAGE)["headers"]["x-forwarded-proto"] == "http"
     guarded = url_of(cloud.function(ECHO), "AWS_IAM")
     assert (guarded.request().status, guarded.request(key=("any", "thing")).status) == (403, 200)
 
@@ -169,7 +172,9 @@ def test_cors_is_answered_without_the_function(cloud):
     assert allowed() == ["https://shop.test", "PUT", "60"]
     assert allowed({"Origin": "https://other.test"}) == allowed(method="POST") == allowed(names="x") == [None] * 3
     assert function.calls() == []
-    assert site.request(headers=PAGE).headers["access-control-allow-origin"] == "https://shop.test"
+    headers = site.answering({"statusCode": 200, "headers": {"Vary": "Cookie"}}, headers=PAGE).headers
+    assert headers["access-control-allow-origin"] == "https://shop.test"
+    assert headers.get_all("vary") == ["Cookie", "Origin"]
 
 
 def test_a_url_is_managed_by_the_api_and_goes_with_its_alias(cloud):
@@ -210,10 +215,13 @@ def test_a_stack_shows_a_url_that_works_and_keeps_it(server, unique):
         resources = {
             "Web": inline_function(AutoPublishAlias="live", FunctionUrlConfig={"AuthType": "NONE", **settings}),
             "Plain": inline_function(),
+            "Maybe": inline_function(FunctionUrlConfig={"Fn::If": ["No", {"AuthType": "NONE"}, ref("AWS::NoValue")]}),
             "Signed": resource("Lambda::Url", TargetFunctionArn={"Ref": "Plain"}, AuthType="AWS_IAM"),
         }
         outputs = {name: {"Fn::GetAtt": [name, "FunctionUrl"]} for name in ("WebUrl", "Signed")}
-        assert stack.deploy(template(resources, outputs)).endswith("E_COMPLETE"), stack.reasons()
+        assert stack.deploy(template(resources, outputs, Conditions={"No": {"Fn::Equals": [1, 2]}})).endswith(
+            "E_COMPLETE"
+        ), stack.reasons()
         return stack.outputs()
 
     first = deploy(Cors=CORS)
@@ -242,3 +250,14 @@ def test_at_its_own_host_every_path_is_the_functions(dev, tmp_path, unique, path
     response = Response(*dev.request("GET", path, headers={**BROWSER, "Host": host, "Cookie": "a=1"}))
     assert (response.json["event"]["rawPath"], response.json["event"]["cookies"]) == (path.split("?")[0], ["a=1"])
     assert "content-security-policy" not in response.headers
+
+
+@pytest.mark.parametrize(("location", "is_within"), [("/login?a=b", True), ("//shop.test/", False), ("next", False)])
+def test_a_redirect_to_a_path_stays_within_the_url(site, location, is_within):
+    sent = site.answering({"statusCode": 302, "headers": {"Location": location}}).headers["location"]
+    assert sent == (site.url.removeprefix(site.server.url) if is_within else "") + location
+
+
+def test_a_head_response_keeps_the_length_that_the_function_gives(cloud):
+    site = public_url(cloud.function("return {'statusCode': 200, 'headers': {'Content-Length': 1234}}"))
+    assert [site.request(method).headers["content-length"] for method in ("HEAD", "GET")] == ["1234", "0"]

@@ -40,11 +40,13 @@ impl Cors {
         headers
     }
 
-    /// Returns the headers for the response to any other request.
-    pub fn for_response(&self, request: &HeaderMap) -> HeaderMap {
-        let Some(mut headers) = self.for_origin(request) else { return HeaderMap::new() };
-        set(&mut headers, ACCESS_CONTROL_EXPOSE_HEADERS, self.expose_headers.join(","));
-        headers
+    /// Adds its headers to the response to any other request.
+    pub fn add_to(&self, response: &mut HeaderMap, request: &HeaderMap) {
+        response.append(VARY, HeaderValue::from_static("Origin"));
+        if let Some(headers) = self.for_origin(request) {
+            response.extend(headers);
+            set(response, ACCESS_CONTROL_EXPOSE_HEADERS, self.expose_headers.join(","));
+        }
     }
 
     fn for_origin(&self, request: &HeaderMap) -> Option<HeaderMap> {
@@ -52,7 +54,6 @@ impl Cors {
         let (mut headers, has_credentials) = (HeaderMap::new(), self.allow_credentials == Some(true));
         let is_for_all = has_wildcard(&self.allow_origins) && !has_credentials;
         set(&mut headers, ACCESS_CONTROL_ALLOW_ORIGIN, if is_for_all { "*" } else { origin }.into());
-        set(&mut headers, VARY, "Origin".into());
         if has_credentials {
             set(&mut headers, ACCESS_CONTROL_ALLOW_CREDENTIALS, "true".into());
         }

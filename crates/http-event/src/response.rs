@@ -3,24 +3,28 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use http::{
-    HeaderName, HeaderValue, StatusCode,
-    header::{CONTENT_TYPE, SET_COOKIE},
+    HeaderName, HeaderValue, Method, StatusCode,
+    header::{CONTENT_LENGTH, CONTENT_TYPE, SET_COOKIE},
 };
 use serde_json::Value;
 
 pub type Response = http::Response<Bytes>;
 
 /// The server frames the response and names the request, so a function's word on these is dropped.
-const SET_BY_THE_SERVER: [&str; 8] =
-    ["connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "x-amzn-requestid"];
+const SET_BY_THE_SERVER: [&str; 7] =
+    ["connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "x-amzn-requestid"];
 
 /// Reads a result in payload format 2.0, where one with no `statusCode` is the body. The error says what is malformed.
-pub fn from_result(result: &Bytes) -> Result<Response, String> {
+pub fn from_result(result: &Bytes, method: &Method) -> Result<Response, String> {
     let mut response = match serde_json::from_slice(result) {
         Ok(described @ Value::Object(_)) if !described["statusCode"].is_null() => from_description(described)?,
         Ok(Value::String(text)) => Response::new(text.into()),
         _ => Response::new(result.clone()),
     };
+    // Only a response with no body can have another length than its body's.
+    if method != Method::HEAD || !response.body().is_empty() {
+        response.headers_mut().remove(CONTENT_LENGTH);
+    }
     response.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
     Ok(response)
 }
@@ -30,7 +34,10 @@ fn from_description(mut result: Value) -> Result<Response, String> {
     let status = status.filter(|it| (200..600).contains(&it.as_u16())).ok_or("statusCode must be from 200 to 599")?;
     let body = text_of(result["body"].take());
     let mut response = Response::new(match &*text_of(result["isBase64Encoded"].take()) {
-        "true" => STANDARD.decode(body).map_err(|_| "body must be base64, as isBase64Encoded says")?.into(),
+        "true" => STANDARD
+            .decode(body.replace(['\r', '\n'], ""))
+            .map_err(|_| "body must be base64, as isBase64Encoded says")?
+            .into(),
         _ => body.into(),
     });
     *response.status_mut() = status;
@@ -53,7 +60,7 @@ fn add(response: &mut Response, name: &str, value: Value) -> Result<(), String> 
     if value.is_null() || SET_BY_THE_SERVER.contains(&name.as_str()) {
         return Ok(());
     }
-    let value = HeaderValue::try_from(text_of(value)).map_err(|_| malformed())?;
+    let value = HeaderValue::from_bytes(text_of(value).as_bytes()).map_err(|_| malformed())?;
     response.headers_mut().try_append(name, value).map(drop).map_err(|_| "there are too many headers".into())
 }
 

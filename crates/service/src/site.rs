@@ -10,7 +10,7 @@ use bytes::Bytes;
 use hyper::{
     HeaderMap,
     body::Incoming,
-    header::{AUTHORIZATION, CONTENT_SECURITY_POLICY, COOKIE, HOST, HeaderValue},
+    header::{AUTHORIZATION, CONTENT_SECURITY_POLICY, COOKIE, HOST, HeaderValue, LOCATION},
     http::request::Parts,
 };
 
@@ -104,7 +104,7 @@ impl<'a> Site<'a> {
         let forwarded = [
             ("x-forwarded-for", origin.address.map(|address| address.to_string()).unwrap_or_default()),
             ("x-forwarded-port", call.services.address.socket.port().to_string()),
-            ("x-forwarded-proto", crate::scheme(origin.is_secure).into()),
+            ("x-forwarded-proto", crate::scheme(call.has_tls_for_clients()).into()),
         ];
         for (name, value) in forwarded {
             headers.insert(name, value.try_into().expect("an address is a header value"));
@@ -112,9 +112,13 @@ impl<'a> Site<'a> {
         headers
     }
 
-    /// Keeps a response from acting on the server's origin.
+    /// Keeps a response from acting on the server's origin, and a redirect to a path within the site.
     pub fn confine(&self, response: &mut HeaderMap) {
         if self.shares_origin {
+            let path = response.get(LOCATION).map(HeaderValue::as_bytes);
+            let path = path.filter(|it| it.starts_with(b"/") && !it.starts_with(b"//"));
+            let within = path.map(|path| [self.kind.url("", self.id).as_bytes(), path].concat());
+            response.extend(within.and_then(|it| HeaderValue::try_from(it).ok()).map(|it| (LOCATION, it)));
             response.append(CONTENT_SECURITY_POLICY, HeaderValue::from_static(SANDBOX));
             if is_from_browser(self.request) {
                 FOR_THE_WHOLE_ORIGIN.into_iter().for_each(|name| drop(response.remove(name)));
@@ -124,6 +128,12 @@ impl<'a> Site<'a> {
 }
 
 impl RawCall<'_> {
+    /// A proxy before the server may end TLS, which the public URL then tells.
+    fn has_tls_for_clients(&self) -> bool {
+        self.peer.has_tls
+            || self.services.address.public_url.as_ref().is_some_and(|url| url.to_string().starts_with("https:"))
+    }
+
     /// Reads the body of a request to a site, whose signature, if any, is the site's own business.
     pub async fn read_unsigned(&self, body: &mut Incoming, limit: Limit) -> Result<(Bytes, Share), ApiError> {
         let budget = &*self.services.budget;
@@ -131,16 +141,19 @@ impl RawCall<'_> {
         arrived.load(budget, BodyKind::Messages).await
     }
 
-    /// Reads the body of a request to a site that needs a signature for `service`. Even `--dev` asks for one.
+    /// Reads the body of a request to a site that needs a signature for a service and a region. Even `--dev` asks for one.
     pub async fn read_signed(
         &self,
-        service: &str,
+        (service, region): (&str, &str),
         body: &mut Incoming,
         limit: Limit,
     ) -> Result<(Caller, Bytes, Share), ApiError> {
         match self.signature {
-            Ok(signature) if signature.service() == service => {}
-            Ok(_) => return Err(crate::rejected(Rejection::Mismatch)),
+            Ok(signature) if signature.service() == service && signature.region() == region => {}
+            Ok(_) => {
+                let why = format!("Credential should be scoped to the service '{service}' and the region '{region}'.");
+                return Err(ApiError { message: why, ..crate::rejected(Rejection::Mismatch) });
+            }
             Err(rejection) => return Err(crate::rejected(rejection.clone())),
         }
         let (caller, arrived) = self.read_and_authenticate(body, limit).await?;

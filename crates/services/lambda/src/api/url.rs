@@ -49,7 +49,7 @@ async fn answer(call: RawCall<'_>, mut body: Incoming) -> Reply {
                 cors => {
                     let answered = invoke(lambda, call, site, target, &url, &mut body).await;
                     let mut reply = answered.unwrap_or_else(|error| refusal(&error));
-                    reply.headers_mut().extend(cors.iter().flat_map(|cors| cors.for_response(headers)));
+                    cors.iter().for_each(|cors| cors.add_to(reply.headers_mut(), headers));
                     reply
                 }
             };
@@ -79,7 +79,8 @@ async fn invoke(
         let (body, share) = call.read_unsigned(body, LIMIT).await?;
         (None, body, share)
     } else {
-        let (caller, body, share) = call.read_signed("lambda", body, LIMIT).await.map_err(as_forbidden)?;
+        let (caller, body, share) =
+            call.read_signed(("lambda", &target.name.region), body, LIMIT).await.map_err(as_forbidden)?;
         lambda.authorize_url_request(&caller, &target.name, url).map_err(|denied| forbidden(&denied.to_string()))?;
         (Some(caller), body, share)
     };
@@ -110,7 +111,7 @@ async fn invoke(
     let name = target.name.clone();
     let invocation = Invocation { id: call.id, payload: payload.into(), client_context: None, trace_header };
     let response = match lambda.invoke_target(target, invocation).await.map_err(not_invoked)?.outcome {
-        Outcome::Returned(result) => http_event::from_result(&result)
+        Outcome::Returned(result) => http_event::from_result(&result, &call.request.method)
             .inspect_err(|why| tracing::warn!("The URL of {name} answers 502, since in the function's result {why}."))
             .ok(),
         Outcome::Failed(_) => None,

@@ -33,6 +33,9 @@ pub fn url(stack: &StackBuilder, it: &Properties) -> Built {
     if let Some(alias) = it.get::<String>("Qualifier")? {
         function = function.with(Some(&alias));
     }
+    if it.resource.is_generated && it.written("Fn::If").is_some() {
+        return left_out(None, "SAM takes no Fn::If for a whole FunctionUrlConfig");
+    }
     let settings = it.pick("AuthType Cors InvokeMode")?;
     if settings["InvokeMode"] == "RESPONSE_STREAM" {
         return left_out(None, "yukue does not stream responses");
