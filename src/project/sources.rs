@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, btree_map::Entry},
     path::{Path, PathBuf},
 };
 
@@ -88,11 +88,11 @@ impl Sources {
             let (Some(path), key) = (self.path_of(&local, folder), local.key()) else { continue };
             if !local.is_template {
                 self.code.push(Code { source_keys: source_keys.into(), key, runtime: runtime.map(Into::into), path });
-            } else if !source.nested.contains_key(&key) {
+            } else if let Entry::Vacant(unread) = source.nested.entry(key.clone()) {
                 let source_keys = [source_keys, std::slice::from_ref(&key)].concat();
                 // One that is wrong matters only if its condition holds.
                 let nested = parse(&path).and_then(|nested| self.read(&path, nested, BTreeMap::new(), &source_keys));
-                source.nested.insert(key, nested.map(|(nested, _)| nested).map_err(|error| format!("{error:#}")));
+                unread.insert(nested.map(|(nested, _)| nested).map_err(|error| format!("{error:#}")));
             }
         }
         Ok((source, template))

@@ -415,8 +415,9 @@ def forms(scene):
     }
 
 
-def test_every_aws_operation_is_denied_or_not_implemented(scene):
-    wrong = [f"{service} {wrong}" for service in SERVICES for wrong in wrong_answers(scene, service)]
+@pytest.mark.parametrize("service", SERVICES)
+def test_every_aws_operation_is_denied_or_not_implemented(scene, service):
+    wrong = list(wrong_answers(scene, service))
     assert not wrong, "\n".join(wrong)
 
 

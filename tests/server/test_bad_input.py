@@ -126,8 +126,8 @@ def test_an_unknown_operation_or_service_is_named(server, service, path, headers
 
 
 def test_an_sdk_can_read_the_refusal_of_an_unknown_service(server):
-    with refused(400, "InvalidAction", message="yukue does not implement the service 'cloudformation'."):
-        server.client("cloudformation").list_stacks()
+    with refused(400, "InvalidAction", message="yukue does not implement the service 'rds'."):
+        server.client("rds").describe_db_instances()
 
 
 @pytest.mark.parametrize("chunked", [False, True], ids=["with a length", "chunked"])

@@ -118,7 +118,9 @@ impl<'a> Site<'a> {
             let path = response.get(LOCATION).map(HeaderValue::as_bytes);
             let path = path.filter(|it| it.starts_with(b"/") && !it.starts_with(b"//"));
             let within = path.map(|path| [self.kind.url("", self.id).as_bytes(), path].concat());
-            response.extend(within.and_then(|it| HeaderValue::try_from(it).ok()).map(|it| (LOCATION, it)));
+            if let Some(Ok(within)) = within.map(HeaderValue::try_from) {
+                response.insert(LOCATION, within);
+            }
             response.append(CONTENT_SECURITY_POLICY, HeaderValue::from_static(SANDBOX));
             if is_from_browser(self.request) {
                 FOR_THE_WHOLE_ORIGIN.into_iter().for_each(|name| drop(response.remove(name)));

@@ -190,7 +190,9 @@ impl Run {
             Some(failure) => Err(Error::invalid(failure)),
             None => Ok(Summary { changes: self.log.progress.changes.lock().clone(), ..self.summary.clone() }),
         };
-        self.ending.take().map(|ending| ending.send(outcome));
+        if let Some(ending) = self.ending.take() {
+            let _ = ending.send(outcome);
+        }
     }
 
     async fn commit(&mut self, stack: Stack) -> Result<()> {
@@ -257,7 +259,10 @@ impl Run {
         let executed = self.operation().options.change_set_arn.clone().filter(|_| stack.exists());
         let all = service.change_sets.list(&ChangeSet::key_of(&stack.name, ""));
         let others = all.iter().filter(|it| Some(it.arn(&service.services.node.account)) != executed);
-        let remove = |rows: &mut [Option<ChangeSet>]| Ok::<_, Error>(rows.fill(None));
+        let remove = |rows: &mut [Option<ChangeSet>]| {
+            rows.fill(None);
+            Ok::<_, Error>(())
+        };
         service.change_sets.update_all(&Vec::from_iter(others.map(|it| it.key())), remove).await?;
         service.delete_unused_files(stack).await
     }
