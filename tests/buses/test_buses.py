@@ -6,10 +6,11 @@ from datetime import datetime, timezone
 import pytest
 from access.helpers import Account, allow, denied, deny
 from buses.helpers import FROM_SHOP, Bus
+from commands.helpers import Yukue
 from events.helpers import FAR_OFF, not_valid, refused_for
 
 from harness import REGION
-from harness.functions import ACCOUNT, policy, refused
+from harness.functions import ACCOUNT, Cloud, policy, refused
 
 
 def test_a_bus_is_described_listed_updated_tagged_and_deleted(cloud):
@@ -89,9 +90,15 @@ def test_a_call_has_up_to_ten_entries_and_one_mebibyte(bus):
         bus.client.put_events(Entries=[bus.entry({"a": "x" * 600_000})] * 2)
 
 
-def test_an_event_for_a_missing_bus_is_taken_as_on_aws_and_logged(bus):
-    event_id = bus.put(EventBusName="missing")
-    assert f"{event_id} was dropped" in bus.cloud.server.leader.output
+def test_an_event_for_a_missing_bus_waits_until_the_bus_is_there(start_server, tmp_path, unique):
+    server = start_server()
+    bus, yukue = Bus(Cloud(server, tmp_path, unique), "later"), Yukue(server, tmp_path)
+    event_id = bus.put({"total": 3})
+    assert "later does not exist" in yukue("trace", event_id)
+    bus.client.create_event_bus(Name="later")
+    queue = bus.queue()
+    yukue("redrive", "yukue.undelivered")
+    assert queue.take_json()["detail"] == {"total": 3}
 
 
 def test_a_pattern_is_tested_and_a_bad_one_is_refused(bus):

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use auth::{AuthRequest, Caller};
 use base::{Denied, Error, Name, Result};
+use delivery::{Address, Destination, Item, Prepared, Route, Sender};
 use futures_util::{StreamExt, future::join_all, stream};
 use policy::Key;
-use queue::EventSource;
+use queue::{Draft, EventSource};
 use service::Scope;
 
 use crate::{
@@ -71,11 +72,12 @@ impl EventBridge {
         }
         let mut routing = Vec::new();
         for (bus, (_, events)) in &by_bus {
-            // As on AWS, the call succeeds all the same.
-            if self.existing_bus(bus).is_err() {
-                tracing::warn!("{} was dropped, as there is no event bus {}", events[0].id, bus.key());
-            }
-            routing.push(self.route_events(bus, events));
+            routing.push(async move {
+                match self.existing_bus(bus) {
+                    Ok(_) => self.route_events(bus, events).await,
+                    Err(_) => self.keep_undelivered(bus, events).await,
+                }
+            });
         }
         for ((indexes, _), failures) in by_bus.values().zip(join_all(routing).await) {
             failures.into_iter().for_each(|(at, error)| results[indexes[at]] = failed(error.into()));
@@ -87,6 +89,20 @@ impl EventBridge {
         ];
         self.recorder.count(&Scope::new(region, "AWS/Events", None), &counts);
         Ok(results)
+    }
+
+    /// Takes events for a bus that does not exist, which AWS acknowledges and drops. The engine keeps what a target refuses.
+    async fn keep_undelivered(&self, bus: &Name, events: &[Event]) -> Vec<(usize, broker::Error)> {
+        let to = Address::Local(Destination::Bus(bus.clone()));
+        let route = Route::new(Bus::arn_of(bus, self.account()), Sender::Server, to);
+        let prepared = Vec::from_iter(events.iter().map(|event| Prepared {
+            id: event.id,
+            trace_header: event.trace_header.clone(),
+            drafts: vec![Draft::json(event.text.clone())],
+            follows_a_failure: false,
+        }));
+        let fates = self.engine.deliver(&route, &Vec::from_iter(prepared.iter().map(|it| it as &dyn Item))).await;
+        fates.into_iter().enumerate().filter_map(|(at, fate)| Some((at, fate.err()?))).collect()
     }
 
     pub(super) fn authorize_event(&self, caller: &Caller, bus: &Name, names: [&str; 2]) -> Result<(), Denied> {
