@@ -142,7 +142,9 @@ impl Engine {
 
         // No record leads to what is still waiting and has not failed.
         let skew = if self.node.cluster.is_some() { CLOCK_SKEW } else { Duration::ZERO };
-        let queues = Vec::from_iter(addresses.iter().flatten().flat_map(|to| self.queues_behind(to)));
+        let mut queues = Vec::from_iter(addresses.iter().flatten().flat_map(|to| self.queues_behind(to)));
+        // A crash can come between keeping undelivered work and recording that.
+        queues.extend(of.as_deref().and_then(Arn::region_in).map(QueueName::undelivered));
         let mut searches = Vec::new();
         for queue in &queues {
             searches.push(self.broker.find_child(queue, id, event.at - skew..event.at + DELIVERY_TIME + skew));
