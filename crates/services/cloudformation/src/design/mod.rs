@@ -58,6 +58,8 @@ struct Target<'a> {
     stack: &'a Stack,
     settings: &'a Settings,
     exports: BTreeMap<String, String>,
+    /// Its stacks can be nested this deep.
+    depth: usize,
     /// Each template adds to this as it is evaluated.
     design: RefCell<Design>,
 }
@@ -82,10 +84,11 @@ impl Design {
         let stack = &Stack::new(stack, Default::default(), Timestamp(0));
         let settings = &Settings { imports: source.imports.clone(), ..Settings::default() };
         let work = || {
-            Target { definitions, account, server: None, stack, settings, exports, design: Default::default() }
+            let depth = nested::depth_allowed(source);
+            Target { definitions, account, server: None, stack, settings, exports, depth, design: Default::default() }
                 .run(source)
         };
-        std::thread::scope(|scope| thread().spawn_scoped(scope, work).ok()?.join().ok()).unwrap_or_else(failed)
+        std::thread::scope(|scope| thread(source).spawn_scoped(scope, work).ok()?.join().ok()).unwrap_or_else(failed)
     }
 
     pub fn resources(&self) -> impl Iterator<Item = &AnyResource> {
@@ -99,8 +102,9 @@ impl Design {
     }
 }
 
-fn thread() -> std::thread::Builder {
-    std::thread::Builder::new().stack_size(STACK_BYTES_PER_TEMPLATE * (1 + nested::MAX_DEPTH))
+/// A thread's whole stack counts against a limit on the server's memory, so it has room for nested stacks only if needed.
+fn thread(source: &Source) -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(STACK_BYTES_PER_TEMPLATE * (1 + nested::depth_allowed(source)))
 }
 
 fn failed() -> Result<Design> {
@@ -119,6 +123,7 @@ impl CloudFormation {
     ) -> base::Result<Result<Design>> {
         let _turn = self.designs.acquire().await.map_err(|error| Error::Unavailable(error.to_string()))?;
         let (services, runtime, exports) = (self.services.clone(), Handle::current(), self.exports_for(&stack.name));
+        let thread = thread(source);
         let (caller, stack, source, settings) = (caller.clone(), stack.clone(), source.clone(), settings.clone());
         let (reviewed_values, (sender, design)) = (options.reviewed_values.clone(), oneshot::channel());
         let work = move || {
@@ -129,11 +134,12 @@ impl CloudFormation {
                 stack: &stack,
                 settings: &settings,
                 exports,
+                depth: nested::depth_allowed(&source),
                 design: Default::default(),
             };
             let _ = sender.send(target.run(&source));
         };
-        thread().spawn(work).map_err(|error| Error::Unavailable(format!("no thread can be started: {error}")))?;
+        thread.spawn(work).map_err(|error| Error::Unavailable(format!("no thread can be started: {error}")))?;
         Ok(design.await.unwrap_or_else(|_| failed()))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base::{Error, Name};
 use serde_json::Value;
 use service::resource::{Built, as_text, left_out, retains, tags};
-use template::{Diagnostic, Members, Properties, ReturnValues, StackContext, Template, as_list};
+use template::{Diagnostic, Members, NESTED_STACK_TYPES, Properties, ReturnValues, StackContext, Template, as_list};
 
 use super::scope::Scope;
 use crate::{
@@ -13,14 +13,20 @@ use crate::{
     definitions::{Listing, derived_id, stack_arn},
 };
 
-pub const MAX_DEPTH: usize = 7;
+const MAX_DEPTH: usize = 7;
 const MAX_NESTED_STACKS: usize = 200;
+
+/// Returns 0 for a template that neither names a nested stack's type, nor includes a file that could.
+pub fn depth_allowed(source: &Source) -> usize {
+    let mut signs = NESTED_STACK_TYPES.iter().map(|(kind, _)| *kind).chain(["AWS::Include"]);
+    if signs.any(|sign| source.text.contains(sign)) { MAX_DEPTH } else { 0 }
+}
 
 impl Scope<'_> {
     /// `property` names the nested stack's template.
     pub(super) fn nested_stack(&self, it: &Properties, property: &str) -> Built {
         let (target, context, logical_id) = (self.target, it.stack_context(), self.builder.logical_id(it));
-        if self.source_keys.len() == MAX_DEPTH || target.design.borrow().listings.len() >= MAX_NESTED_STACKS {
+        if self.source_keys.len() == target.depth || target.design.borrow().listings.len() >= MAX_NESTED_STACKS {
             let limits = format!("A stack can have {MAX_NESTED_STACKS} nested stacks, {MAX_DEPTH} levels deep.");
             return Err(it.diagnostic(limits));
         }
