@@ -232,14 +232,15 @@ def test_a_flood_keeps_only_its_start_and_its_end(cloud, piece):
     assert sum(map(len, lines)) < 300 * 1024
 
 
-def test_an_endless_flood_times_out_and_disturbs_nobody(cloud, background):
-    flood = cloud.function("while True: print('x' * 1000)", Timeout=3)
+def test_an_endless_flood_times_out_and_disturbs_nobody(cloud, background, unique):
+    word = unique("flood")
+    flood = cloud.function(f"while True: print({word!r} * 55)", Timeout=3)
     pending = background(flood.failure)
     [call] = flood.calls(1)
     assert cloud.function().result("calm") == "calm"
     assert pending.result().body["errorType"] == "Sandbox.Timedout"
     assert all_end(call["pid"])
-    assert "x" * 1000 not in cloud.server.output
+    assert word not in cloud.server.output
 
 
 def test_yukue_logs_prints_what_the_function_printed(cloud, function):
