@@ -38,7 +38,8 @@ fn is_change(action: &str) -> bool {
     match action {
         "sqs:SendMessage" | "sqs:ReceiveMessage" | "sqs:DeleteMessage" | "sqs:ChangeMessageVisibility" => false,
         "lambda:InvokeFunction" | "sns:Publish" | "cloudwatch:PutMetricData" | "iam:PassRole" => false,
-        "lambda:InvokeFunctionUrl" => false,
+        "lambda:InvokeFunctionUrl" | "execute-api:Invoke" | "apigateway:GET" | "logs:PutLogEvents" => false,
+        "events:PutEvents" | "events:InvokeApiDestination" | "events:TestEventPattern" => false,
         "s3:PutObject" | "s3:DeleteObject" | "s3:AbortMultipartUpload" => false,
         _ => ![":Get", ":BatchGet", ":List", ":Describe", ":Filter"].iter().any(|verb| action.contains(verb)),
     }

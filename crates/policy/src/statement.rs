@@ -7,13 +7,17 @@ use crate::{
 const ELEMENTS: [&str; 8] =
     ["Sid", "Effect", "Principal", "Action", "NotAction", "Resource", "NotResource", "Condition"];
 /// These are the services that yukue has. A statement about others alone never applies, whatever its conditions.
-const SERVICES: [&str; 14] = [
+const SERVICES: [&str; 18] = [
+    "apigateway",
     "cloudformation",
     "cloudwatch",
+    "elasticloadbalancing",
     "events",
+    "execute-api",
     "iam",
     "lambda",
     "logs",
+    "pipes",
     "s3",
     "scheduler",
     "secretsmanager",
@@ -24,7 +28,8 @@ const SERVICES: [&str; 14] = [
     "yukue",
 ];
 /// Release 0.1.0 lacked these, so it stored statements about them whatever their conditions.
-const NEWER_SERVICES: [&str; 2] = ["secretsmanager", "ssm"];
+const NEWER_SERVICES: [&str; 6] =
+    ["apigateway", "elasticloadbalancing", "execute-api", "pipes", "secretsmanager", "ssm"];
 
 pub struct Statement {
     /// If this is false, the statement's conditions have not been read, so it must grant nothing.
