@@ -1,8 +1,10 @@
-//! The part of JSONPath that EventBridge has: `$`, then any of `.key`, `[0]`, `.*` and `[*]`.
+//! The part of JSONPath that EventBridge has: `$`, then any of `.key`, `[0]`, `.*` and `[*]`. API Gateway also has
+//! `['key']`.
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use indexmap::IndexMap;
+use serde_json::{Value, value::RawValue};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JsonPath(Vec<Step>);
@@ -16,12 +18,21 @@ enum Step {
 
 impl JsonPath {
     pub fn parse(text: &str) -> Option<Self> {
+        Self::parse_with_quoted_keys(text).filter(|_| !text.contains("['") && !text.contains("[\""))
+    }
+
+    pub fn parse_with_quoted_keys(text: &str) -> Option<Self> {
         let (mut rest, mut steps) = (text.strip_prefix('$')?, Vec::new());
         while !rest.is_empty() {
             let step;
             if let Some(inner) = rest.strip_prefix('[') {
                 (step, rest) = inner.split_once(']')?;
-                steps.push(if step == "*" { Step::All } else { Step::Item(step.parse().ok()?) });
+                let key = ['\'', '"'].into_iter().find_map(|quote| step.strip_prefix(quote)?.strip_suffix(quote));
+                steps.push(match (step, key) {
+                    ("*", _) => Step::All,
+                    (_, Some(key)) => Step::Key(key.into()),
+                    _ => Step::Item(step.parse().ok()?),
+                });
             } else {
                 let inner = rest.strip_prefix('.')?;
                 (step, rest) = inner.split_at(inner.find(['.', '[']).unwrap_or(inner.len()));
@@ -46,6 +57,18 @@ impl JsonPath {
             false => found.pop().map(Cow::Borrowed),
         }
     }
+
+    /// Works like [`Self::find`] on the text of JSON, so that numbers keep all their digits.
+    pub fn find_text<'a>(&self, root: &'a RawValue) -> Option<Cow<'a, str>> {
+        let mut found = vec![root];
+        for step in &self.0 {
+            found = found.into_iter().flat_map(|value| step.take_text(value)).collect();
+        }
+        match self.0.contains(&Step::All) {
+            true => serde_json::to_string(&found).ok().map(Cow::Owned),
+            false => found.pop().map(|value| value.get().into()),
+        }
+    }
 }
 
 impl Step {
@@ -56,6 +79,16 @@ impl Step {
             (Self::All, Value::Array(items)) => items.iter().collect(),
             (Self::All, Value::Object(members)) => members.values().collect(),
             (Self::All, _) => Vec::new(),
+        }
+    }
+
+    fn take_text<'a>(&self, value: &'a RawValue) -> Vec<&'a RawValue> {
+        let items = || serde_json::from_str::<Vec<&RawValue>>(value.get()).unwrap_or_default();
+        let members = || serde_json::from_str::<IndexMap<String, &RawValue>>(value.get()).unwrap_or_default();
+        match self {
+            Self::Key(key) => Vec::from_iter(members().get(key).copied()),
+            Self::Item(index) => Vec::from_iter(items().get(*index).copied()),
+            Self::All => items().into_iter().chain(members().into_values()).collect(),
         }
     }
 }
