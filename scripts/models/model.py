@@ -14,7 +14,7 @@ from botocore.loaders import Loader
 Json = dict[str, Any]
 
 SETTINGS = {"service", "type", "call", "error", "title", "protocols", "xml_namespace", "error_namespace"}
-SECTIONS = {"operations", "direct", "shapes", "errors"}
+SECTIONS = {"operations", "documents", "direct", "shapes", "errors"}
 CONSTRAINTS = {"min", "max", "pattern", "checked_pattern", "enum", "text", "sensitive", "timestampFormat"}
 SHAPE_KEYS = CONSTRAINTS | {"type", "member", "key", "value", "locationName", "payload", "refuse_unknown"}
 MEMBER_LISTS = {"unsupported", "ignored", "supported", "only", "optional", "required"}
@@ -52,9 +52,10 @@ def load(text: str) -> Model:
     except tomllib.TOMLDecodeError as error:
         raise ModelError(error) from error
     check_names("the file", "setting", settings, SETTINGS | SECTIONS)
-    for name in ("service", "type", "operations"):
+    for name in ("service",) if "documents" in settings else ("service", "type", "operations"):
         if name not in settings:
             raise ModelError(f"{name} is missing")
+    settings.setdefault("operations", [])
     # Models in the user's home folder must not change the output.
     loader = Loader(extra_search_paths=[Loader.BUILTIN_DATA_PATH], include_default_search_paths=False)
     source: Json = loader.load_service_model(settings["service"], "service-2")
@@ -69,7 +70,7 @@ def load(text: str) -> Model:
     # A member's own constraints start from those of its shape, so every shape is overridden first.
     for name, override in overrides.items():
         override_members(shapes, name, override)
-    reached = reach(shapes, roots(operations.values()))
+    reached = reach(shapes, [*roots(operations.values()), *settings.get("documents", [])])
     copied = {shapes[name].get("copy_of") for name in reached}
     for name in overrides.keys() - reached - copied:
         raise ModelError(f"no served operation uses the shape {name}")

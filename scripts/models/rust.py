@@ -16,9 +16,7 @@ HEADER = """\
 #![cfg_attr(rustfmt, rustfmt::skip)]
 #![allow(dead_code, clippy::enum_variant_names, clippy::upper_case_acronyms)]
 
-use aws_protocol::generated::*;
-
-use super::operations as functions;"""
+use aws_protocol::generated::*;"""
 
 # Each scalar has its Rust type, its kind, and the shared shape that stands for it where it has no constraints.
 SCALARS = {
@@ -52,7 +50,7 @@ RESERVED_TYPES |= {"Operation", "Wire", "TimeFormat", "ErrorShape", "Location"}
 
 
 def render(model: Model) -> str:
-    return Renderer(model).render()
+    return (DocumentRenderer if "documents" in model.settings else Renderer)(model).render()
 
 
 def listed(items: Iterable[str]) -> str:
@@ -83,8 +81,12 @@ class Renderer:
         types += [self.enumeration(name) for name in names if self.is_enum(name)]
         others = [name for name in self.statics if self.shapes[name]["type"] != "structure" and not self.is_enum(name)]
         statics = "\n".join(f"static {self.statics[name]}: Shape = {self.shape(name)};" for name in others)
-        sections = [HEADER.format(title=self.title), self.api(), self.functions(), self.errors(), *types, statics]
-        return "\n\n".join(section for section in [*sections, self.pattern_table()] if section) + "\n"
+        functions = "use super::operations as functions;"
+        return self.file([functions, self.api(), self.functions(), self.errors(), *types, statics])
+
+    def file(self, sections: list[str]) -> str:
+        sections = [HEADER.format(title=self.title), *sections, self.pattern_table()]
+        return "\n\n".join(section for section in sections if section) + "\n"
 
     def is_enum(self, name: str) -> bool:
         return "enum" in self.shapes[name] and not self.shapes[name].get("text")
@@ -173,6 +175,10 @@ class Renderer:
                 lines.append(f"        #[serde(rename = {literal(member_name)}{skip})]")
             lines.append(f"        {snake(member_name)}: {rust_type} = {self.member(member_name, member, shape)},")
         lines.append("    }")
+        return "\n".join([*lines, *self.structure_options(shape), "}"])
+
+    def structure_options(self, shape: Json) -> list[str]:
+        lines = []
         if unsupported := shape.get("unsupported"):
             members = [self.member(key, member, shape, "&STRING") for key, member in unsupported.items()]
             lines += ["    .unsupported(&[", *(f"        {member}," for member in members), "    ])"]
@@ -180,7 +186,7 @@ class Renderer:
             lines.append(f"    .ignored({listed(map(literal, ignored))})")
         if shape.get("refuse_unknown"):
             lines.append("    .refuse_unknown()")
-        return "\n".join([*lines, "}"])
+        return lines
 
     def enumeration(self, name: str) -> str:
         values = self.shapes[name]["enum"]
@@ -274,3 +280,24 @@ class Renderer:
             for error in self.model.errors
         ]
         return "\n".join(["pub mod errors {", "    use super::ErrorShape;", "", *lines, "}"]) if lines else ""
+
+
+class DocumentRenderer(Renderer):
+    """Writes only shapes, for a service that keeps its resources as the JSON of its wire format."""
+
+    def render(self) -> str:
+        structures = [name for name in self.statics if self.shapes[name]["type"] == "structure"]
+        others = [name for name in self.statics if name not in structures]
+        statics = "\n".join(f"static {self.statics[name]}: Shape = {self.shape(name)};" for name in others)
+        return self.file([*map(self.structure, structures), statics])
+
+    def structure(self, name: str) -> str:
+        shape = self.shapes[name]
+        lines = [f"pub static {self.statics[name]}: Shape = Shape::of(Kind::Structure(", "    &Structure::of(&["]
+        for member_name, member in shape["members"].items():
+            # A member has the name that JSON gives it, and that of a template's property as its alias.
+            alias = member.get("alias", member_name[0].upper() + member_name[1:])
+            required = ".required()" if member_name in shape.get("required", []) else ""
+            own = {"shape": member["shape"], "alias": alias}
+            lines.append(f"        {self.member(member.get('locationName', member_name), own)}{required},")
+        return "\n".join([*lines, "    ])", *self.structure_options(shape), "));"])

@@ -109,6 +109,11 @@ impl Caller {
         self.decide(AuthRequest::new(action, resource)).is_ok()
     }
 
+    /// Returns what the resource's own policy says of the caller, for a service that weighs that against another proof.
+    pub fn resource_decision(&self, request: AuthRequest) -> Decision {
+        self.decisions(self.identity().as_deref(), request).1
+    }
+
     pub(crate) fn denied(&self, request: AuthRequest, why: &'static str) -> Denied {
         let principal = if self.principal == Principal::DevClient { self.name() } else { self.arn() };
         Denied { principal, action: request.action.into(), resource: request.resource.to_string(), why }

@@ -30,7 +30,7 @@ pub type Running<'a, E = base::Error> = Pin<Box<dyn Future<Output = Result<Docum
 pub enum Wire {
     Json,
     Query,
-    /// SQS's Query protocol has a JSON variant, and limits and errors of its own.
+    /// SQS's Query protocol has limits and errors of its own.
     SqsQuery,
     Cbor,
     RestJson,
@@ -130,7 +130,7 @@ impl Api {
         } else if speaks(Wire::SqsQuery) {
             Protocol::SqsQuery { namespace: self.xml_namespace, as_json: starts(ACCEPT, "application/json") }
         } else if speaks(Wire::Query) {
-            Protocol::Query(self.xml_namespace)
+            Protocol::Query { namespace: self.xml_namespace, as_json: starts(ACCEPT, "application/json") }
         } else {
             Protocol::Json(self.json_content_type)
         }
@@ -204,7 +204,9 @@ impl Api {
             Protocol::RestXml => return rest_xml::encode(operation, output, self.xml_namespace),
             Protocol::Cbor => return cbor::encode_output(output, operation.output),
             Protocol::Json(_) => json::encode(output, shape),
-            Protocol::SqsQuery { as_json: true, .. } => query::encode_as_json(operation, output, id).into(),
+            Protocol::Query { as_json: true, .. } | Protocol::SqsQuery { as_json: true, .. } => {
+                query::encode_as_json(operation, output, id).into()
+            }
             _ => query::encode(operation, output, self.xml_namespace, id),
         };
         respond(StatusCode::OK, protocol.content_type(), body)

@@ -135,12 +135,12 @@ impl Protocol {
             Self::Cbor => crate::cbor::encode_error(status, &in_json()),
             Self::RestJson => with_body(rest_body(error).to_string().into()),
             Self::RestXml => with_body(crate::rest_xml::error_body(code, message, id)),
-            Self::SqsQuery { as_json: true, .. } => {
+            Self::Query { as_json: true, .. } | Self::SqsQuery { as_json: true, .. } => {
                 let error = json!({ "Type": party, "Code": code, "Message": message, "Detail": null });
                 with_body(json!({ "Error": error, "RequestId": id }).to_string().into())
             }
             Self::SqsQuery { namespace, .. } => with_body(in_xml(namespace, true)),
-            Self::Query(namespace) => with_body(in_xml(namespace, false)),
+            Self::Query { namespace, .. } => with_body(in_xml(namespace, false)),
         };
         let mut add_header = |name: HeaderName, value: &str| {
             reply.headers_mut().insert(name, value.parse().expect("the text is printable ASCII"));

@@ -42,8 +42,8 @@ pub use error_table::{ErrorShape, ErrorTable};
 pub use form::Form;
 pub use json::to_json;
 pub use offload::{offload_if, offload_if_large};
-pub use pattern::matches_users_pattern;
-pub use untyped::{from_properties, from_stored_properties};
+pub use pattern::{matches_users_pattern, users_pattern, users_whole_pattern};
+pub use untyped::{conformed, from_properties, from_stored_properties};
 pub use validate::{validate, validated};
 
 pub type Reply = Response<Full<Bytes>>;
@@ -54,9 +54,12 @@ pub enum Protocol {
     Json(&'static str),
     RestJson,
     RestXml,
-    /// Query as all services but SQS speak it. It has its XML namespace.
-    Query(&'static str),
-    /// SQS's Query protocol. With `Accept: application/json`, its replies are JSON in the layout of the XML.
+    /// Query as all services but SQS speak it. With `Accept: application/json`, its replies are JSON in the layout of the XML.
+    Query {
+        namespace: &'static str,
+        as_json: bool,
+    },
+    /// SQS's Query protocol has limits and errors of its own.
     SqsQuery {
         namespace: &'static str,
         as_json: bool,
@@ -68,10 +71,10 @@ impl Protocol {
     pub fn content_type(self) -> &'static str {
         match self {
             Self::Json(content_type) => content_type,
-            Self::Query(_) | Self::SqsQuery { as_json: false, .. } => "text/xml",
+            Self::Query { as_json: false, .. } | Self::SqsQuery { as_json: false, .. } => "text/xml",
             Self::RestXml => "application/xml",
             Self::Cbor => "application/cbor",
-            Self::RestJson | Self::SqsQuery { .. } => "application/json",
+            Self::RestJson | Self::Query { .. } | Self::SqsQuery { .. } => "application/json",
         }
     }
 }

@@ -50,10 +50,23 @@ impl Pattern {
     }
 }
 
+/// Compiles a pattern that a user wrote. Returns `None` if it is not valid, or is too large.
+pub fn users_pattern(java: &str) -> Option<Regex> {
+    RegexBuilder::new(&from_java(java))
+        .backtrack_limit(MAX_BACKTRACKS)
+        .delegate_size_limit(MAX_COMPILED_BYTES)
+        .build()
+        .ok()
+}
+
+/// Does the same for a pattern that must match a whole text.
+pub fn users_whole_pattern(java: &str) -> Option<Regex> {
+    users_pattern(&format!(r"\A(?:{java})\z"))
+}
+
 /// Matches a text against a pattern that a user wrote. Returns `None` if the pattern is not valid, or is too costly.
 pub fn matches_users_pattern(java: &str, text: &str) -> Option<bool> {
-    let mut builder = RegexBuilder::new(&format!(r"\A(?:{})\z", from_java(java)));
-    builder.backtrack_limit(MAX_BACKTRACKS).delegate_size_limit(MAX_COMPILED_BYTES).build().ok()?.is_match(text).ok()
+    users_whole_pattern(java)?.is_match(text).ok()
 }
 
 fn from_java(mut java: &str) -> String {

@@ -126,6 +126,11 @@ pub fn from_stored_properties<T: Shaped>(properties: &Value) -> Result<T> {
     read_properties(properties, T::shape(), Source::StoredStack).map(T::from_document)
 }
 
+/// Checks JSON against a shape as [`from_properties`] does, and returns it with the names and the types of the wire format.
+pub fn conformed(value: &Value, shape: &Shape) -> Result<Value> {
+    read_properties(value, shape, Source::Template).map(|document| crate::json::to_value(&document, shape))
+}
+
 fn read_properties(properties: &Value, shape: &Shape, source: Source) -> Result<Document> {
     let reader = AnyValue { count: &ValueCount::default(), expected: None };
     let tree = match reader.deserialize(properties) {

@@ -83,6 +83,10 @@ pub fn described(arn: &str) -> String {
         Some(Arn { service: "sqs", resource, .. }) => format!("queue {resource}"),
         Some(Arn { service: "s3", resource, .. }) if !resource.contains('/') => format!("bucket {resource}"),
         Some(Arn { service: "sns", resource, .. }) if !resource.contains(':') => format!("topic {resource}"),
+        Some(Arn { service: "execute-api", resource, .. }) => format!("API {resource}"),
+        Some(Arn { service: "elasticloadbalancing", resource, .. }) => {
+            format!("load balancer {}", resource.split('/').nth(2).unwrap_or_default())
+        }
         Some(Arn { service: "logs", resource, .. }) => resource.replacen("log-group:", "log group ", 1),
         Some(Arn { service: "events", resource, .. }) if resource.starts_with("event-bus/") => {
             resource.replacen("event-bus/", "bus ", 1)

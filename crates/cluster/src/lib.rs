@@ -171,6 +171,13 @@ impl Node {
     }
 }
 
+/// Returns so many random bytes in hexadecimal, for a name or a token that must not be guessed.
+pub fn random_hex<const BYTES: usize>() -> String {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    hex::encode(bytes)
+}
+
 /// Returns an id that is unique, but not hard to guess.
 #[inline]
 pub fn new_id() -> Uuid {

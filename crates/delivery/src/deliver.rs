@@ -219,6 +219,25 @@ impl Engine {
         let _ = self.broker.record(log, vec![TraceRecord::of_events(id, events)]).await;
     }
 
+    /// Records how an HTTP request has ended, and what it has led to. Only a failure makes its client wait for that.
+    pub async fn record_request(
+        &self,
+        log: TraceLog,
+        id: Uuid,
+        source: &str,
+        kinds: Vec<EventKind>,
+        effect: Option<Uuid>,
+    ) {
+        let start = self.node.keys.event(id).map(|event| start_event(source, self.wall(event.at)));
+        let events = start.into_iter().chain(kinds.into_iter().map(|kind| self.event(kind))).collect();
+        let records = vec![TraceRecord { effects: Vec::from_iter(effect), ..TraceRecord::of_events(id, events) }];
+        match log {
+            TraceLog::Successes => self.record_successes(records),
+            // The client is told of the failure in any case.
+            TraceLog::Failures => drop(self.broker.record(log, records).await),
+        }
+    }
+
     /// Returns the records which say that these events have turned the item into `child`.
     fn records(&self, route: &Route, item: &dyn Item, mut events: Vec<Event>, child: Uuid) -> Vec<TraceRecord> {
         let (id, keys) = (item.id(), &self.node.keys);

@@ -1,4 +1,4 @@
-//! Which pages of other origins may call a function URL or an API.
+//! CORS settings say which pages of other origins may call a function URL or an API.
 
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method,

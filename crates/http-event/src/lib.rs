@@ -1,6 +1,6 @@
 //! Translates between HTTP and a function, with no I/O.
 //!
-//! - `request`: a request as an event.
+//! - `request`: a request as an event, in each of AWS's formats.
 //! - `response`: a function's result as a response.
 //! - `cors`: the answers to a browser's questions about other origins.
 
@@ -10,4 +10,4 @@ mod response;
 
 pub use cors::Cors;
 pub use request::Request;
-pub use response::{Response, from_result};
+pub use response::{Response, add_header, from_result_v1, from_result_v2};

@@ -45,6 +45,7 @@ pub enum EventSource {
     Alarm,
     Bucket,
     Bus,
+    Api,
 }
 
 /// The content of the id of a publish, a run, an alarm's action or an event. Nothing is stored for one that
@@ -86,6 +87,7 @@ impl EventId {
                 EventSource::Alarm,
                 EventSource::Bucket,
                 EventSource::Bus,
+                EventSource::Api,
             ]
             .get(number as usize)?,
             source_hash: queue % (1 << Self::HASH_BITS),

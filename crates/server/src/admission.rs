@@ -79,6 +79,7 @@ impl Server {
                 body: CallBody::new(Bytes::new(), None),
                 id,
                 accepted_id: Default::default(),
+                parent: None,
                 caller,
                 region,
             });
@@ -103,6 +104,7 @@ impl Server {
             body: CallBody::new(body, share),
             id,
             accepted_id: Default::default(),
+            parent: None,
             caller,
             region: raw.region()?,
         })

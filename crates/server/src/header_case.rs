@@ -1,4 +1,5 @@
-//! Spells the request id's header as AWS does, for clients that compare header names by case.
+//! Keeps the case of header names for those who compare them by case: clients that look for the request id, and the
+//! handlers behind a REST API.
 //!
 //! hyper writes names in lower case, unless a reply has the private extension in which hyper records the spelling of
 //! a request's headers for proxies. So we have hyper read one request in memory, and copy its extension to replies.
@@ -6,8 +7,13 @@
 use std::{convert::Infallible, future::pending, sync::LazyLock};
 
 use futures_util::FutureExt;
-use hyper::{Request, Response, body::Incoming, http::Extensions, server::conn::http1, service::service_fn};
+use hyper::{
+    HeaderMap, Request, Response, body::Incoming, header::HeaderValue, http::Extensions, server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use service::{SPELLINGS, SiteKind};
 
 const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nx-amzn-RequestId: 0\r\n\r\n";
 
@@ -26,4 +32,32 @@ static SPELLING: LazyLock<Extensions> = LazyLock::new(|| {
 
 pub fn capitalize_request_id(reply: &mut Extensions) {
     reply.extend(SPELLING.clone());
+}
+
+/// A request to an API names it within so many bytes of its start.
+const SEARCHED_BYTES: usize = 2048;
+const MAX_HEADERS: usize = 100;
+
+/// hyper shows nobody how a request has spelled its header names, so they are noted as its bytes go by.
+#[derive(Default)]
+pub struct Spellings(Mutex<Option<HeaderValue>>);
+
+impl Spellings {
+    /// Looks at one read from a connection. Names that come in a later read than the request's start stay in lower case.
+    pub fn note(&self, bytes: &[u8]) {
+        let start = &bytes[..bytes.len().min(SEARCHED_BYTES)];
+        if memchr::memmem::find(start, SiteKind::Api.label().as_bytes()).is_some() {
+            let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+            if httparse::Request::new(&mut headers).parse(bytes).is_ok() {
+                let names = headers.iter().map(|header| header.name).take_while(|name| !name.is_empty());
+                *self.0.lock() = Vec::from_iter(names).join(",").try_into().ok();
+            }
+        }
+    }
+
+    pub fn add_to(&self, request: &mut HeaderMap) {
+        if let Some(names) = self.0.lock().take() {
+            request.insert(SPELLINGS, names);
+        }
+    }
 }

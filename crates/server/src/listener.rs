@@ -21,6 +21,7 @@ use crate::{
     Server, Tls,
     connection::Connection,
     direct,
+    header_case::Spellings,
     tls::HANDSHAKE_TIME,
     unauthenticated::{Slot, Slots},
 };
@@ -165,8 +166,12 @@ async fn serve_with_hyper(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     end: &CancellationToken,
 ) {
-    let service =
-        service_fn(|request| async move { Ok::<_, Infallible>(server.answer_to_the_end(client, request).await) });
+    let spellings = Spellings::default();
+    let stream = tokio_util::io::InspectReader::new(stream, |bytes| spellings.note(bytes));
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        spellings.add_to(request.headers_mut());
+        async move { Ok::<_, Infallible>(server.answer_to_the_end(client, request).await) }
+    });
     let mut http = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())

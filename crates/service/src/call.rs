@@ -51,6 +51,8 @@ pub struct Call<'a> {
     pub id: Uuid,
     /// An operation sets this if the work that it accepts gets an id, which the reply then gives as the request's.
     pub accepted_id: OnceLock<Uuid>,
+    /// An API makes the call for the HTTP request with this id, from which the trace must find what the call sends.
+    pub parent: Option<Uuid>,
     pub caller: Caller,
     /// This is the signature's region, or else the server's own.
     pub region: &'a str,

@@ -1,8 +1,9 @@
 //! Services report what happens as metrics. They are gathered here until CloudWatch takes its next sample.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
 use base::{StatisticSet, Timestamp};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 /// This bounds the memory between two samples, since a log line can name any metric.
@@ -56,6 +57,19 @@ impl Recorder {
         self.0.lock().add(scope, measure, values);
     }
 
+    /// Adds one value to each metric, which comes with its unit.
+    pub fn add_values(&self, scope: &Scope, values: &[(&'static str, &'static str, f64)]) {
+        let recorded = &mut self.0.lock().recorded;
+        let measures = match recorded.get_mut(scope) {
+            Some(measures) => measures,
+            None => recorded.entry(scope.clone()).or_default(),
+        };
+        for &(metric, unit, value) in values {
+            let measure = Measure { metric: metric.into(), unit: unit.into(), at: None };
+            measures.entry(measure).or_default().merge(StatisticSet::of(value, 1.0));
+        }
+    }
+
     pub fn add_custom(&self, scope: &Scope, measure: Measure, values: StatisticSet) {
         let mut gathered = self.0.lock();
         let is_new = gathered.recorded.get(scope).is_none_or(|measures| !measures.contains_key(&measure));
@@ -78,7 +92,7 @@ impl Gathered {
     fn add(&mut self, scope: &Scope, measure: Measure, values: StatisticSet) {
         match self.recorded.get_mut(scope) {
             Some(measures) => measures.entry(measure).or_default().merge(values),
-            None => drop(self.recorded.insert(scope.clone(), [(measure, values)].into())),
+            None => drop(self.recorded.insert(scope.clone(), HashMap::from_iter([(measure, values)]))),
         }
     }
 }

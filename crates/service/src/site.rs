@@ -1,4 +1,4 @@
-//! A site is a function URL or an API: its requests and responses are the user's own, and not those of an AWS API.
+//! A site is a function URL, an API or a load balancer: its requests and responses are the user's own, and not those of an AWS API.
 //!
 //! A site has two addresses. `SERVER/_KIND/ID/` works wherever the server's own address does. `ID.KIND.HOST` needs a
 //! name that resolves, and is an origin of its own. The first shares the console's origin, so a browser gets a sandboxed
@@ -10,9 +10,10 @@ use bytes::Bytes;
 use hyper::{
     HeaderMap,
     body::Incoming,
-    header::{AUTHORIZATION, CONTENT_SECURITY_POLICY, COOKIE, HOST, HeaderValue, LOCATION},
+    header::{AUTHORIZATION, CONTENT_SECURITY_POLICY, COOKIE, HOST, HeaderName, HeaderValue, LOCATION},
     http::request::Parts,
 };
+use serde_json::{Value, json};
 
 use crate::{
     RawCall,
@@ -20,6 +21,9 @@ use crate::{
     header, is_from_browser,
 };
 
+pub const API_ID_CHARS: usize = 16;
+/// The server lists a request's header names in this header as its client has spelled them, if it is for an API.
+pub const SPELLINGS: HeaderName = HeaderName::from_static("x-yukue-spellings");
 /// Without `allow-same-origin`, the page has an origin that equals no other.
 const SANDBOX: &str = "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads";
 /// A browser applies these to more than the page that has them.
@@ -39,14 +43,18 @@ const FOR_THE_WHOLE_ORIGIN: [&str; 10] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SiteKind {
     FunctionUrl,
+    Api,
+    LoadBalancer,
 }
 
 impl SiteKind {
-    const ALL: [Self; 1] = [Self::FunctionUrl];
+    const ALL: [Self; 3] = [Self::FunctionUrl, Self::Api, Self::LoadBalancer];
 
-    fn label(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::FunctionUrl => "lambda-url",
+            Self::Api => "execute-api",
+            Self::LoadBalancer => "load-balancer",
         }
     }
 
@@ -58,6 +66,21 @@ impl SiteKind {
     pub fn url(self, server_url: &str, id: &str) -> String {
         format!("{server_url}/_{}/{id}", self.label())
     }
+}
+
+/// Tells the id of an API or a load balancer of ours from one of AWS's, which has 10 characters.
+pub fn is_api_id(text: &str) -> bool {
+    text.len() == API_ID_CHARS && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Puts this server's address of an API wherever a text has the one that AWS would give it.
+pub fn with_local_apis(text: &str, region: &str, server_url: &str) -> String {
+    let host_end = format!(".execute-api.{region}.amazonaws.com");
+    let local = |part: &str| {
+        let (before, id) = part.strip_suffix(&host_end)?.rsplit_once("https://")?;
+        is_api_id(id).then(|| [before, &SiteKind::Api.url(server_url, id)].concat())
+    };
+    text.split_inclusive(&host_end).map(|part| local(part).unwrap_or_else(|| part.into())).collect()
 }
 
 /// The site that a request is for.
@@ -94,6 +117,7 @@ impl<'a> Site<'a> {
     /// Returns the headers that the site gets. A browser's cookies and passwords for the server are not among them.
     pub fn request_headers(&self, call: &RawCall) -> HeaderMap {
         let mut headers = self.request.headers.clone();
+        headers.remove(SPELLINGS);
         if self.shares_origin && is_from_browser(self.request) {
             headers.remove(COOKIE);
             if header(self.request, AUTHORIZATION).is_some_and(|it| it.to_ascii_lowercase().starts_with("basic")) {
@@ -134,6 +158,19 @@ impl RawCall<'_> {
     fn has_tls_for_clients(&self) -> bool {
         self.peer.has_tls
             || self.services.address.public_url.as_ref().is_some_and(|url| url.to_string().starts_with("https:"))
+    }
+
+    /// Describes the signer of a request, as an event in payload format 2.0 does.
+    pub fn identity(&self, signer: &Caller) -> Value {
+        json!({
+            "accessKey": self.signature.as_ref().ok().map(|signature| signature.key_id()),
+            "accountId": self.services.node.account.id(),
+            "callerId": signer.user_id(),
+            "cognitoIdentity": null,
+            "principalOrgId": null,
+            "userArn": signer.arn(),
+            "userId": signer.user_id(),
+        })
     }
 
     /// Reads the body of a request to a site, whose signature, if any, is the site's own business.

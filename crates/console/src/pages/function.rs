@@ -83,12 +83,8 @@ fn invocation(ctx: &Context, target: &Target, event: &Event) -> Markup {
 }
 
 pub async fn test(ctx: &Context<'_>, target: &Target, posted: bool) -> Result<Reply> {
-    let invocation = Invocation {
-        id: cluster::new_id(),
-        payload: ctx.fields.lines("event").into(),
-        client_context: None,
-        trace_header: None,
-    };
+    let invocation =
+        Invocation { id: cluster::new_id(), payload: ctx.fields.lines("event").into(), ..Invocation::default() };
     let finished = if posted {
         Some(ctx.services.get::<lambda::Lambda>().invoke(&ctx.caller, &target.name, invocation).await)
     } else {

@@ -50,6 +50,8 @@ pub enum Kind {
     AlarmAction,
     BucketEvent,
     BusEvent,
+    /// An HTTP request to an API or a load balancer.
+    Request,
     Invocation,
 }
 
@@ -96,6 +98,7 @@ impl Kind {
             Self::AlarmAction => ("Action", "of"),
             Self::BucketEvent => ("Event", "of"),
             Self::BusEvent => ("Event", "on"),
+            Self::Request => ("Request", "to"),
             Self::Invocation => ("Invocation", "of"),
         }
     }

@@ -38,6 +38,7 @@ impl From<EventSource> for Kind {
             EventSource::Alarm => Self::AlarmAction,
             EventSource::Bucket => Self::BucketEvent,
             EventSource::Bus => Self::BusEvent,
+            EventSource::Api => Self::Request,
         }
     }
 }

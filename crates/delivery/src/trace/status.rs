@@ -20,6 +20,8 @@ pub enum Status {
     Unknown,
     /// It was filtered out, has expired, or went with a purge or a deletion.
     Removed,
+    /// An HTTP request was answered with an error.
+    Refused,
     DeadLettered,
     Undelivered,
 }
@@ -41,7 +43,8 @@ impl Tree {
             Status::Waiting if child.waits_in().is_some_and(|queue| !queue.is_inbox()) => Status::Delivered,
             status => status,
         });
-        let own = if is_complete { self.own_status() } else { Status::Unknown };
+        let is_unrecorded = self.kind == Kind::Request && self.answer().is_none() && self.led_to.is_empty();
+        let own = if is_complete && !is_unrecorded { self.own_status() } else { Status::Unknown };
         self.status = of_children.fold(own, Status::max);
 
         let is_unwanted = self.kind == Kind::Publish && self.led_to.is_empty() && self.left_out == 0;
@@ -49,6 +52,9 @@ impl Tree {
         let CurrentState::Over { summary } = &mut self.trace.now else { return };
         *summary = String::from(match (self.kind, self.status) {
             (Kind::Invocation, _) => "Ended, or still running",
+            (Kind::Request, Status::Unknown) if is_complete && is_unrecorded && !records_successes => {
+                "Nothing of it waits or has failed. Other answers are recorded only under --dev"
+            }
             // Without a record of each delivery, what was filtered out or went with its subscription leaves no sign.
             (_, Status::Delivered) if !records_successes => {
                 "No failure stands. Successes are recorded only under --dev"
@@ -60,6 +66,7 @@ impl Tree {
             (_, Status::Waiting) => "Still on its way",
             (_, Status::Unknown) => "Its records are gone, or too many to follow",
             (_, Status::Removed) => "Delivered, and then removed before it was handled",
+            (_, Status::Refused) => "Answered with an error, so it is up to its client",
             (_, Status::DeadLettered) => "Dead-lettered",
             (_, Status::Undelivered) => "Undelivered. `yukue redrive yukue.undelivered` sends it on",
         });
@@ -77,6 +84,11 @@ impl Tree {
             child.kind == Kind::Invocation || matches!(self.kind, Kind::Call | Kind::Invocation) && !self.has(is_named)
         };
         self.led_to.iter().filter(move |child| !by_handler(child))
+    }
+
+    fn answer(&self) -> Option<u16> {
+        let status = |it: &Event| if let EventKind::Answered { status, .. } = it.kind { Some(status) } else { None };
+        self.trace.events.iter().find_map(status)
     }
 
     fn has_had(&self, id: uuid::Uuid) -> bool {
@@ -109,6 +121,7 @@ impl Tree {
             _ if lately(|kind| matches!(kind, EventKind::DeadLettered { .. } | EventKind::DeadLetterSent { .. })) => {
                 Status::DeadLettered
             }
+            _ if self.answer().is_some_and(|status| status >= 400) => Status::Refused,
             // The message that was kept says whether it has been redriven since.
             _ if is_kept && self.led_to.is_empty() => Status::Undelivered,
             _ if is_kept => Status::Delivered,

@@ -91,6 +91,12 @@ pub enum EventKind {
         id: Uuid,
         also: Option<String>,
     },
+    /// An API has answered an HTTP request, which is given as its method and its route.
+    Answered {
+        request: String,
+        status: u16,
+        why: Option<String>,
+    },
     /// This event replaces the middle of a history that grew too long.
     NotKept {
         events: usize,
@@ -244,6 +250,10 @@ impl fmt::Display for EventKind {
             Self::KeptUndelivered { id, also: None } => write!(formatter, "Kept in yukue.undelivered as {id}"),
             Self::KeptUndelivered { id, also: Some(why) } => {
                 write!(formatter, "Kept in yukue.undelivered as {id}, since its dead letter was refused too: {why}")
+            }
+            Self::Answered { request, status, why: None } => write!(formatter, "{request} was answered with {status}"),
+            Self::Answered { request, status, why: Some(why) } => {
+                write!(formatter, "{request} was answered with {status}: {why}")
             }
             Self::Sent { queue } => write!(formatter, "Sent to {}", queue.name()),
             Self::Failed { number, failure, .. } => write!(formatter, "Attempt {number}: {}", failure.what_happened()),

@@ -59,9 +59,7 @@ impl Answers {
     }
 
     fn expect(&self) -> (String, oneshot::Receiver<Bytes>) {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).expect("the system has a source of randomness");
-        let (token, (sender, receiver)) = (hex::encode(random), oneshot::channel());
+        let (token, (sender, receiver)) = (cluster::random_hex::<16>(), oneshot::channel());
         let mut waiting = self.waiting.lock();
         waiting.retain(|_, sender| !sender.is_closed());
         waiting.insert(token.clone(), sender);
@@ -172,7 +170,7 @@ impl Custom {
         }
         loop {
             let payload = event.to_string().into();
-            let invocation = Invocation { id: cluster::new_id(), payload, client_context: None, trace_header: None };
+            let invocation = Invocation { id: cluster::new_id(), payload, ..Invocation::default() };
             match deploy.get::<Lambda>().invoke(deploy.caller, &self.function, invocation).await {
                 Err(Error::Throttled | Error::Overloaded(_)) => tokio::time::sleep(RETRY_AFTER).await,
                 finished => return finished,

@@ -7,7 +7,7 @@ use crate::definitions::{LAMBDA, MetricStat, SQS, Subject};
 
 /// Each has a namespace, its sets of dimensions with their names sorted, and the metrics that are reported for them. The
 /// metrics about throttling never have a point, as nothing is throttled.
-const REPORTED: [(&str, &[&str], &str); 8] = [
+const REPORTED: [(&str, &[&str], &str); 11] = [
     (
         LAMBDA,
         &["", "FunctionName", "FunctionName Resource"],
@@ -42,6 +42,22 @@ const REPORTED: [(&str, &[&str], &str); 8] = [
          TargetStagePartiallyFailed TargetStageSkipped",
     ),
     (
+        "AWS/ApiGateway",
+        &["ApiName", "ApiName Stage", "ApiName Method Resource Stage"],
+        "Count 4XXError 5XXError Latency IntegrationLatency",
+    ),
+    (
+        "AWS/ApiGateway",
+        &["ApiId", "ApiId Stage", "ApiId Method Resource Stage"],
+        "Count 4xx 5xx Latency IntegrationLatency",
+    ),
+    (
+        "AWS/ApplicationELB",
+        &["LoadBalancer", "LoadBalancer TargetGroup"],
+        "RequestCount TargetResponseTime HTTPCode_ELB_4XX_Count HTTPCode_ELB_5XX_Count HTTPCode_Target_4XX_Count \
+         HTTPCode_Target_5XX_Count",
+    ),
+    (
         "AWS/Scheduler",
         &["", "ScheduleGroup"],
         "InvocationAttemptCount TargetErrorCount InvocationDroppedCount InvocationsSentToDeadLetterCount \
@@ -73,6 +89,7 @@ fn known_in(subject: &Subject) -> Vec<Known> {
 fn unit_of(metric: &str) -> &'static str {
     match metric {
         "PublishSize" => "Bytes",
+        "TargetResponseTime" => "Seconds",
         _ if metric.ends_with("Latency") => "Milliseconds",
         _ => "Count",
     }
@@ -100,7 +117,9 @@ pub fn check_can_exist(MetricStat { subject, metric, unit, .. }: &MetricStat) ->
     }
     let (known, namespace) = (known_in(subject), &subject.namespace);
     let dimensions = Vec::from_iter(subject.dimensions.iter().map(|dimension| dimension.name.as_str())).join(" ");
-    let why = match known.iter().find(|(name, ..)| name == metric) {
+    // Two kinds of API have metrics of one name, under different dimensions.
+    let named = known.iter().filter(|(name, ..)| name == metric);
+    let why = match named.min_by_key(|(.., sets)| !sets.contains(&&*dimensions)) {
         None if known.is_empty() => format!("yukue has no metrics in {namespace}"),
         None => {
             format!(

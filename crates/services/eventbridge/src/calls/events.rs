@@ -9,6 +9,7 @@ use futures_util::{StreamExt, future::join_all, stream};
 use policy::Key;
 use queue::{Draft, EventSource};
 use service::Scope;
+use uuid::Uuid;
 
 use crate::{
     EventBridge,
@@ -31,13 +32,14 @@ fn failed(error: Error) -> PutEventsResultEntry {
 
 impl EventBridge {
     /// Returns each event's id once it is durable for every rule that matches it. A denial refuses the whole call.
-    /// `trace_header` is for the entries that have none.
+    /// `trace_header` is for the entries that have none. The first event goes on under the id of `parent`, if there is one.
     pub async fn put_events(
         &self,
         caller: &Caller,
         region: &str,
         entries: Vec<PutEventsRequestEntry>,
         trace_header: Option<&str>,
+        mut parent: Option<Uuid>,
     ) -> Result<Vec<PutEventsResultEntry>> {
         if !(1..=MAX_ENTRIES).contains(&entries.len()) {
             return Err(Error::invalid(format!("A call must have 1 to {MAX_ENTRIES} entries.")));
@@ -56,7 +58,7 @@ impl EventBridge {
                     .with_hint("The entries of one call can have 1 MiB together."));
             }
             let trace_header = entry.trace_header.take().or(trace_header.map(Into::into));
-            let id = self.engine.new_event_id(EventSource::Bus, &arn);
+            let id = parent.take().unwrap_or_else(|| self.engine.new_event_id(EventSource::Bus, &arn));
             let now = self.node.clock.now();
             results.push(
                 match Entry::of_client(entry).and_then(|it| Event::new(id, it, region, self.account(), now)) {

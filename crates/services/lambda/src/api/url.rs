@@ -2,13 +2,12 @@
 
 use std::{sync::Arc, time::Instant};
 
-use auth::Caller;
 use aws_protocol::{ApiError, Reply, plain, respond};
-use base::{Error, StatisticSet};
+use base::Error;
 use http_body_util::{Either, Full};
 use http_event::Cors;
 use hyper::{StatusCode, body::Incoming};
-use serde_json::{Value, json};
+use serde_json::json;
 use service::{Api, Handler, RawCall, Scope, Site, SiteKind, TRACE, body::Limit, header};
 
 use crate::{
@@ -97,7 +96,7 @@ async fn invoke(
     };
     let mut event = request.event_v2(if signer.is_some() { lambda.node.account.id() } else { "anonymous" });
     if let Some(caller) = &signer {
-        event["requestContext"]["authorizer"] = json!({ "iam": identity(&call, caller) });
+        event["requestContext"]["authorizer"] = json!({ "iam": call.identity(caller) });
     }
     let payload = event.to_string();
     drop((request, event, share));
@@ -109,26 +108,14 @@ async fn invoke(
     // A trace header says which invocation is behind a request, which is not for just anyone to say.
     let trace_header = signer.and(header(call.request, TRACE)).map(Into::into);
     let name = target.name.clone();
-    let invocation = Invocation { id: call.id, payload: payload.into(), client_context: None, trace_header };
+    let invocation = Invocation { id: call.id, payload: payload.into(), trace_header, ..Invocation::default() };
     let response = match lambda.invoke_target(target, invocation).await.map_err(not_invoked)?.outcome {
-        Outcome::Returned(result) => http_event::from_result(&result, &call.request.method)
+        Outcome::Returned(result) => http_event::from_result_v2(&result, &call.request.method)
             .inspect_err(|why| tracing::warn!("The URL of {name} answers 502, since in the function's result {why}."))
             .ok(),
         Outcome::Failed(_) => None,
     };
     Ok(response.map_or_else(|| plain(StatusCode::BAD_GATEWAY, "Internal Server Error"), |it| it.map(Full::new)))
-}
-
-fn identity(call: &RawCall, caller: &Caller) -> Value {
-    json!({
-        "accessKey": call.signature.as_ref().ok().map(|signature| signature.key_id()),
-        "accountId": call.services.node.account.id(),
-        "callerId": caller.user_id(),
-        "cognitoIdentity": null,
-        "principalOrgId": null,
-        "userArn": caller.arn(),
-        "userId": caller.user_id(),
-    })
 }
 
 fn count(lambda: &Lambda, name: &FunctionName, status: StatusCode, started: Instant) {
@@ -141,9 +128,7 @@ fn count(lambda: &Lambda, name: &FunctionName, status: StatusCode, started: Inst
     let mut scope = Scope::new(&name.region, "AWS/Lambda", None);
     for dimension in [None, Some(("FunctionName", name.name.clone())), Some(("Resource", name.to_string()))] {
         scope.dimensions.extend(dimension.map(|(name, value)| (name.into(), value)));
-        for (metric, unit, value) in values {
-            lambda.recorder.add(&scope, metric, unit, StatisticSet::of(value, 1.0));
-        }
+        lambda.recorder.add_values(&scope, &values);
     }
 }
 

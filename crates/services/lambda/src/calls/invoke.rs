@@ -25,6 +25,7 @@ pub const ASYNCHRONOUS_PAYLOAD_BYTES: usize = 1 << 20;
 const SLOT_WAIT: Duration = Duration::from_secs(15 * 60);
 const CLIENT_CONTEXT_BYTES: usize = 3583;
 
+#[derive(Default)]
 pub struct Invocation {
     /// A synchronous invocation gets the id of its request.
     pub id: Uuid,
@@ -32,6 +33,8 @@ pub struct Invocation {
     /// The context is JSON in base64.
     pub client_context: Option<String>,
     pub trace_header: Option<String>,
+    /// This is the id of the HTTP request for which an API makes it.
+    pub parent: Option<Uuid>,
 }
 
 impl Invocation {
@@ -86,7 +89,7 @@ impl Lambda {
             id: invocation.id,
             event,
             invoked_arn: target.name.arn(&self.node.account),
-            trace_header: recursion::header_of(function, invocation.id, std::iter::empty(), cause, now),
+            trace_header: recursion::header_of(function, invocation.id, invocation.parent.into_iter(), cause, now),
             client_context,
             source: "Synchronous call".into(),
         };
@@ -175,7 +178,12 @@ impl Lambda {
             )));
         }
         let body = invocation.event()?.into();
-        let draft = Draft { body, ambient_trace_header: invocation.trace_header, ..Draft::default() };
+        let draft = Draft {
+            body,
+            parent: invocation.parent,
+            ambient_trace_header: invocation.trace_header,
+            ..Draft::default()
+        };
         Ok(self.enqueue(&target, vec![draft]).await.pop().expect("each call has an answer")?)
     }
 }

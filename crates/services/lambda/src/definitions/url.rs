@@ -19,9 +19,7 @@ pub struct FunctionUrl {
 impl FunctionUrl {
     /// Returns an id that can't be guessed, since people keep a public URL to themselves.
     pub fn new_id() -> String {
-        let mut bytes = [0; 16];
-        getrandom::fill(&mut bytes).expect("the system has random numbers");
-        hex::encode(bytes)
+        cluster::random_hex::<16>()
     }
 
     pub fn new(id: String, now: Timestamp) -> Self {

@@ -34,12 +34,19 @@ impl Logs {
         decide(AuthRequest::new("logs:PutLogEvents", &arn).under(joined.flatten().as_ref()))
     }
 
-    fn add_line(&self, group: &Name, line: &[u8]) -> base::Result<Uuid> {
+    /// Adds a line that nobody waits for, such as one of an API's access log. A group that does not exist gets none.
+    pub fn log_line(&self, group: &Name, stream: &str, line: &str) {
+        if self.settings_of(group).is_ok() && self.add_line(group, stream, line.as_bytes()).is_ok() {
+            self.unwritten.notify_one();
+        }
+    }
+
+    fn add_line(&self, group: &Name, stream: &str, line: &[u8]) -> base::Result<Uuid> {
         if line.len() > MAX_LINE_BYTES {
             return Err(Error::invalid("A log event can have 1 MiB."));
         }
         let message = &*String::from_utf8_lossy(line);
-        let event = Event { id: 0, timestamp_ms: 0, stream: STREAM, invocation: None, message, summary: None };
+        let event = Event { id: 0, timestamp_ms: 0, stream, invocation: None, message, summary: None };
         self.group((group.region.clone(), group.name.clone())).lock().append(self.node.clock.steady(), event);
         // A line whose embedded metrics are malformed is still a line.
         let _ = self.record_metrics(group, message);
@@ -70,7 +77,7 @@ impl Recipient for Logs {
         let group = group_in(to);
         self.settings_of(group)?;
         self.with_auth_request(caller, group, |request| caller.authorize_request(request))?;
-        let ids = Vec::from_iter(drafts.iter().map(|draft| Ok(self.add_line(group, &draft.body)?)));
+        let ids = Vec::from_iter(drafts.iter().map(|draft| Ok(self.add_line(group, STREAM, &draft.body)?)));
         self.unwritten.notify_one();
         self.append_to_journal(&mut *self.journal.lock().await).await?;
         Ok(ids)

@@ -73,7 +73,7 @@ impl Sns {
         new.base_url = base_url;
         new.principal = self.principal_of(caller);
         if !new.is_confirmed {
-            new.token = Some((new_token()?, self.node.clock.now()));
+            new.token = Some((cluster::random_hex::<32>(), self.node.clock.now()));
         }
         // The check comes before a webhook is asked, and again when the subscription is stored.
         let is_new = self.subscriptions.get(&new.key()).is_none();
@@ -212,10 +212,4 @@ impl Sns {
     pub(super) async fn remove_inbox(&self, inbox: &QueueName) {
         let _ = self.broker.delete_queue(&self.access.server(), inbox).await;
     }
-}
-
-fn new_token() -> Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| Error::Unavailable(error.to_string()))?;
-    Ok(hex::encode(bytes))
 }

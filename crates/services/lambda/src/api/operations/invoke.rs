@@ -18,6 +18,7 @@ pub async fn invoke(lambda: &Arc<Lambda>, call: &Call<'_>, input: InvocationRequ
         payload: input.payload.unwrap_or_default(),
         client_context: input.client_context,
         trace_header: call.header(TRACE).map(Into::into),
+        parent: call.parent,
     };
     let empty = |status| InvocationResponse { status_code: Some(status), ..InvocationResponse::default() };
     match input.invocation_type.unwrap_or(InvocationType::RequestResponse) {

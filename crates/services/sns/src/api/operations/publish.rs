@@ -24,7 +24,7 @@ pub async fn publish(sns: &Sns, call: &Call<'_>, input: PublishInput) -> Result<
         group: input.message_group_id,
         deduplication_id: input.message_deduplication_id,
         trace_header: call.header(TRACE).map(Into::into),
-        id: None,
+        id: call.parent,
     };
     let Accepted { id, sequence_number } = sns.publish(&call.caller, &topic, publication).await?;
     Ok(PublishResponse { message_id: Some(id.to_string()), sequence_number: sequence_number.map(|it| it.to_string()) })

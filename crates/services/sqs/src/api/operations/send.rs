@@ -2,6 +2,7 @@
 
 use queue::{Action, Draft, Refusal};
 use service::{Call, Core, TRACE};
+use uuid::Uuid;
 
 use crate::api::{EntryId, Hex, MessageId, Result, SentAttributes, batch, model::*, url::named_queue};
 
@@ -17,7 +18,11 @@ pub async fn send_message(core: &Core, call: &Call<'_>, input: SendMessageReques
         message_deduplication_id: input.message_deduplication_id,
         message_group_id: input.message_group_id,
     };
-    let accepted = core.broker.data_path().send(&call.caller, &queue, draft(entry, call.header(TRACE))?).await?;
+    let accepted =
+        core.broker.data_path().send(&call.caller, &queue, draft(entry, call.header(TRACE), call.parent)?).await?;
+    if call.parent.is_some() {
+        call.accepted_id.get_or_init(|| accepted.id);
+    }
     Ok(SendMessageResult {
         message_id: MessageId(accepted.id),
         md5_of_message_body: Hex(accepted.body_digest),
@@ -38,7 +43,7 @@ pub async fn send_message_batch(
     let trace_header = call.header(TRACE);
     let mut drafts = Vec::with_capacity(entries.len());
     for entry in entries {
-        drafts.push(draft(entry, trace_header)?);
+        drafts.push(draft(entry, trace_header, call.parent)?);
     }
     core.broker.data_path().count_call(&queue, Action::Send).await?;
     let outcomes = core.broker.data_path().send_batch(&call.caller, &queue, drafts).await?;
@@ -54,14 +59,18 @@ pub async fn send_message_batch(
 }
 
 #[inline]
-fn draft(entry: SendMessageBatchRequestEntry, trace_header: Option<&str>) -> Result<Draft, Refusal> {
+fn draft(
+    entry: SendMessageBatchRequestEntry,
+    trace_header: Option<&str>,
+    parent: Option<Uuid>,
+) -> Result<Draft, Refusal> {
     Ok(Draft {
         body: entry.message_body.text,
         escaped_body: entry.message_body.escaped,
         delay_secs: entry.delay_seconds,
         attributes: SentAttributes::into_raw(entry.message_attributes)?,
         system_attributes: SentAttributes::into_raw(entry.message_system_attributes)?,
-        parent: None,
+        parent,
         ambient_trace_header: trace_header.map(Into::into),
         group: entry.message_group_id,
         deduplication_id: entry.message_deduplication_id,

@@ -13,7 +13,7 @@ use crate::{
 const REQUIRED_FIELDS: [&str; 6] = ["id", "account", "source", "time", "region", "detail-type"];
 
 pub async fn put_events(events: &EventBridge, call: &Call<'_>, input: PutEventsRequest) -> Result<PutEventsResponse> {
-    let entries = events.put_events(&call.caller, call.region, input.entries, call.header(TRACE)).await?;
+    let entries = events.put_events(&call.caller, call.region, input.entries, call.header(TRACE), call.parent).await?;
     let failed = entries.iter().filter(|entry| entry.event_id.is_none()).count();
     Ok(PutEventsResponse { failed_entry_count: Some(failed as i64), entries: Some(entries) })
 }
