@@ -10,7 +10,7 @@ import uuid
 from types import SimpleNamespace
 
 import pytest
-from access.helpers import DENIALS, Account, Key, allow
+from access.helpers import DENIALS, ROOT, Account, Key, allow, deny
 from botocore import UNSIGNED, xform_name
 from botocore.exceptions import ClientError
 from console.helpers import CONSOLE, ConsoleClient, make_dead_letters, surround
@@ -419,6 +419,29 @@ def forms(scene):
 def test_every_aws_operation_is_denied_or_not_implemented(scene, service):
     wrong = list(wrong_answers(scene, service))
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("service", [service for service in SERVICES if service != "ecr"])
+def test_a_statement_that_names_only_one_service_allows_and_denies(scene, service):
+    account = Account(scene.cloud)
+    user, known = account.user(), members(scene, service)
+    client = client_of(scene, service, (user.id, user.secret))
+    model = client.meta.service_model
+    reading = [name for name in model.operation_names if name.startswith(("List", "Get"))]
+    calls = [(name, input_for(model.operation_model(name), known)) for name in reading]
+    if service == "sts":
+        calls = [("AssumeRole", {"RoleArn": account.role(trust=trusting(AWS=ROOT)).arn, "RoleSessionName": "shift"})]
+
+    def denied_action(call):
+        found = re.search(r"not authorized to perform: (\S+)", str(outcome(client, *call)[1]))
+        return found and found[1]
+
+    call = next(filter(denied_action, calls))
+    action = denied_action(call)
+    user.hold_to(allow(action))
+    assert not denied_action(call)
+    user.hold_to(allow("*"), deny(action))
+    assert denied_action(call) == action
 
 
 def test_every_service_of_the_server_is_among_those_tried():
