@@ -174,16 +174,16 @@ impl Caller {
 
     /// Returns the decision of the caller's own policies, and that of the resource's policy.
     pub(crate) fn decisions(&self, identity: Option<&Identity>, request: AuthRequest) -> (Decision, Decision) {
-        let particular =
-            |key| request.context.iter().find(|(known, _)| *known == key).map(|(_, value)| (*value).into());
         let resource = request.resource.to_string();
-        let context = |key| particular(key).or_else(|| self.context_value(identity, request, key));
+        let context = |key| self.context_value(identity, request, key);
         let resource_context = |key| match key {
             Key::SecureTransport if request.counts_as_secure => Some(true.to_string()),
             _ => context(key),
         };
         let generation = identity.map_or(0, |it| it.generation);
-        let with = |context| Request::new(request.action, &resource, context).of_generation(generation);
+        let with = |context| {
+            Request::new(request.action, &resource, context).with_values(request.context).of_generation(generation)
+        };
         let own = identity.map(|identity| self.access.identities.evaluate(identity, &with(&context)));
         let of_resource = request.policy.map(|policy| policy.evaluate(&with(&resource_context)));
         (own.unwrap_or_default(), of_resource.unwrap_or_default())

@@ -31,6 +31,25 @@ impl Filter {
         self.passes(&[(event, "")])
     }
 
+    /// Returns the values that it names for a key at the top of an event. `None` stands for any that is no exact text.
+    pub fn values_of(&self, key: &str) -> Vec<Option<&str>> {
+        match self {
+            Self::All(parts) => parts.iter().flat_map(|part| part.values_of(key)).collect(),
+            Self::Any(branches) => {
+                let each = Vec::from_iter(branches.iter().map(|branch| branch.values_of(key)));
+                let is_partly_open = each.iter().any(Vec::is_empty) && !each.iter().all(Vec::is_empty);
+                each.into_iter().flatten().chain(is_partly_open.then_some(None)).collect()
+            }
+            Self::Under(name, inner) if name == key => match &**inner {
+                Self::Rules(rules) => {
+                    rules.iter().map(|it| if let Rule::Equals(value) = it { value.as_str() } else { None }).collect()
+                }
+                _ => vec![None],
+            },
+            _ => Vec::new(),
+        }
+    }
+
     /// Says why an event does not match, by the first key that fails.
     pub fn mismatch(&self, event: &Value) -> String {
         self.mismatch_under("", &[(event, "")])

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{Key, Parsed, Request, json, pattern::Pattern};
+use crate::{ANY_VALUE, Key, Parsed, Request, json, pattern::Pattern};
 
 /// An entry is an operator, a key, and values of which one must fit.
 type Entry<'a> = (&'a str, &'a str, Vec<String>);
@@ -18,6 +18,13 @@ pub struct Condition {
     is_negated: bool,
     /// This is the outcome for a request without the key.
     if_absent: bool,
+    quantifier: Option<Quantifier>,
+}
+
+#[derive(Clone, Copy)]
+enum Quantifier {
+    AllValues,
+    AnyValue,
 }
 
 enum Test {
@@ -62,20 +69,33 @@ impl Condition {
         };
         let tests = values.iter().map(|value| Test::parse(&positive, value, has_variables)?.ok_or_else(unknown));
         let tests = tests.collect::<Parsed<Vec<_>>>()?;
-        let if_absent = match quantifier {
-            None if operator == "Null" => tests.iter().any(|test| matches!(test, Test::Present(false))),
+        let (if_absent, quantifier) = match quantifier {
+            None if operator == "Null" => {
+                (tests.iter().any(|test| matches!(test, Test::Present(false))), Some(Quantifier::AnyValue))
+            }
             _ if base == "Null" => return Err(unknown()),
-            None => if_exists || is_negated,
-            Some("ForAnyValue") => if_exists,
-            Some("ForAllValues") => true,
+            None => (if_exists || is_negated, None),
+            Some("ForAnyValue") => (if_exists, Some(Quantifier::AnyValue)),
+            Some("ForAllValues") => (true, Some(Quantifier::AllValues)),
             Some(_) => return Err(unknown()),
         };
-        Ok(Self { key, tests, is_negated, if_absent })
+        Ok(Self { key, tests, is_negated, if_absent, quantifier })
     }
 
-    pub fn holds(&self, request: &Request) -> bool {
-        let passes = |value: String| self.tests.iter().any(|test| test.passes(&value, request)) != self.is_negated;
-        request.context_value(self.key).map_or(self.if_absent, passes)
+    /// What is in doubt holds only if the statement `denies`.
+    pub fn holds(&self, request: &Request, denies: bool) -> bool {
+        let passes = |value: &String| match self.tests[0] {
+            Test::Present(_) => self.tests.iter().any(|test| test.passes(value, request)),
+            _ if value == ANY_VALUE => denies,
+            _ => self.tests.iter().any(|test| test.passes(value, request)) != self.is_negated,
+        };
+        match (&request.context_values(self.key)[..], self.quantifier) {
+            ([], _) => self.if_absent,
+            ([only], _) => passes(only),
+            (several, Some(Quantifier::AllValues)) => several.iter().all(passes),
+            (several, Some(Quantifier::AnyValue)) => several.iter().any(passes),
+            (several, None) => denies && several.iter().any(passes),
+        }
     }
 }
 

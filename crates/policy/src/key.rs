@@ -1,4 +1,4 @@
-/// A condition key names something that can be known about a request. Each has one value, or none.
+/// A condition key names something that can be known about a request. Most have one value, or none.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Key {
     /// The account is in no organization and has no MFA, no source identities and no calls on behalf of another service.

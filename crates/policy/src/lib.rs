@@ -24,6 +24,9 @@ use statement::Statement;
 /// This text starts the refusal of a variable or a condition key that AWS would take.
 pub const CANNOT_EVALUATE: &str = "yukue cannot evaluate";
 
+/// This stands for a value that may be any. A condition on it holds in a `Deny`, and never in an `Allow`.
+pub const ANY_VALUE: &str = "\0any";
+
 /// A stored policy has its generation in this member. A client cannot write it.
 const GENERATION: &str = "yukue:Generation";
 
@@ -58,13 +61,19 @@ pub struct Request<'a> {
     action: String,
     resource: &'a str,
     context: &'a dyn Fn(Key) -> Option<String>,
+    /// These values come before those of `context`, and a key can have several.
+    listed: &'a [(Key, &'a str)],
     /// This is the caller's generation. A policy of an earlier generation grants nothing to its ARN.
     generation: u64,
 }
 
 impl<'a> Request<'a> {
     pub fn new(action: &str, resource: &'a str, context: &'a dyn Fn(Key) -> Option<String>) -> Self {
-        Self { action: action.to_ascii_lowercase(), resource, context, generation: 0 }
+        Self { action: action.to_ascii_lowercase(), resource, context, listed: &[], generation: 0 }
+    }
+
+    pub fn with_values(self, listed: &'a [(Key, &'a str)]) -> Self {
+        Self { listed, ..self }
     }
 
     pub fn of_generation(self, generation: u64) -> Self {
@@ -72,7 +81,12 @@ impl<'a> Request<'a> {
     }
 
     fn context_value(&self, key: Key) -> Option<String> {
-        (self.context)(key)
+        self.context_values(key).into_iter().next()
+    }
+
+    fn context_values(&self, key: Key) -> Vec<String> {
+        let listed = Vec::from_iter(self.listed.iter().filter(|it| it.0 == key).map(|it| it.1.into()));
+        if listed.is_empty() { Vec::from_iter((self.context)(key)) } else { listed }
     }
 }
 

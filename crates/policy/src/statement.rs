@@ -147,7 +147,7 @@ impl Statement {
 
     pub fn revokes(&self, old: &Request, new: &Request) -> bool {
         let mut on_issue_time = self.conditions.iter().filter(|condition| condition.key == Key::TokenIssueTime);
-        self.denies && on_issue_time.any(|condition| condition.holds(old) && !condition.holds(new))
+        self.denies && on_issue_time.any(|condition| condition.holds(old, true) && !condition.holds(new, true))
     }
 
     /// `generation` is that of the statement's policy. A `Deny` goes by the name alone, so that deleting an identity
@@ -157,7 +157,7 @@ impl Statement {
         let applies = self.can_apply
             && self.actions.has(&request.action, request)
             && self.resources.as_ref().is_none_or(|resources| resources.has(request.resource, request))
-            && self.conditions.iter().all(|condition| condition.holds(request));
+            && self.conditions.iter().all(|condition| condition.holds(request, self.denies));
         let granted = match &self.principals {
             _ if !applies => Decision::ImplicitDeny,
             Some(principals) => principals

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use auth::{AuthRequest, Caller};
 use base::{Error, Result, checks::room};
+use policy::Key;
 
 use crate::{
     EventBridge,
@@ -23,16 +24,23 @@ const MAX_SCHEDULES: usize = 100_000;
 
 impl EventBridge {
     pub fn schedule(&self, caller: &Caller, action: &'static str, id: &ScheduleId) -> Result<Arc<Schedule>> {
-        self.authorize_schedule(caller, action, id)?;
+        self.authorize_schedule(caller, action, id, &[])?;
         self.check_container(id)?;
         self.schedules.get(&id.key()).ok_or_else(|| id.not_found())
     }
 
     /// A bus's policy is also that of its rules.
-    fn authorize_schedule(&self, caller: &Caller, action: &'static str, id: &ScheduleId) -> Result<()> {
+    fn authorize_schedule(
+        &self,
+        caller: &Caller,
+        action: &'static str,
+        id: &ScheduleId,
+        context: &[(Key, &str)],
+    ) -> Result<()> {
         let bus = self.buses.get(&id.bus().key()).filter(|_| id.kind == Kind::Rule);
         let policy = bus.as_ref().and_then(|bus| bus.policy.as_ref());
-        Ok(caller.authorize_request(AuthRequest::new(action, &id.arn(self.account())).under(policy))?)
+        let arn = id.arn(self.account());
+        Ok(caller.authorize_request(AuthRequest { context, ..AuthRequest::new(action, &arn).under(policy) })?)
     }
 
     /// Checks that a schedule's group, or a rule's bus, exists.
@@ -54,7 +62,6 @@ impl EventBridge {
         stored.filter(|schedule| !self.is_orphan(schedule)).collect()
     }
 
-    /// Every call that creates, changes or deletes a schedule or a rule goes through this.
     async fn write_schedule(
         &self,
         caller: &Caller,
@@ -62,7 +69,16 @@ impl EventBridge {
         id: &ScheduleId,
         change: impl FnOnce(&mut Option<Schedule>) -> Result<()>,
     ) -> Result<()> {
-        self.authorize_schedule(caller, action, id)?;
+        self.authorize_schedule(caller, action, id, &[])?;
+        self.write_authorized(id, change).await
+    }
+
+    /// Every call that creates, changes or deletes a schedule or a rule goes through this.
+    async fn write_authorized(
+        &self,
+        id: &ScheduleId,
+        change: impl FnOnce(&mut Option<Schedule>) -> Result<()>,
+    ) -> Result<()> {
         let _container_stays = self.group_changes.read().await;
         self.check_container(id)?;
         let change = |row: &mut Option<Schedule>| {

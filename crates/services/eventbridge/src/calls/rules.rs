@@ -5,6 +5,8 @@ use std::sync::Arc;
 use auth::Caller;
 use base::{Name, Result, TagChange};
 use delivery::Destination;
+use event_pattern::Filter;
+use policy::{ANY_VALUE, Key};
 
 use crate::{
     EventBridge,
@@ -12,16 +14,24 @@ use crate::{
     definitions::{Bus, Schedule, ScheduleId, Target},
 };
 
+/// Returns the values that a rule's pattern gives to the condition keys.
+fn context_of(pattern: &Filter) -> Vec<(Key, &str)> {
+    let values = |(key, member)| pattern.values_of(member).into_iter().map(move |it| (key, it.unwrap_or(ANY_VALUE)));
+    [(Key::EventSource, "source"), (Key::EventDetailType, "detail-type")].into_iter().flat_map(values).collect()
+}
+
 impl EventBridge {
     pub async fn put_rule(&self, caller: &Caller, region: &str, input: PutRuleRequest) -> Result<()> {
         let id = ScheduleId::on_bus(&Bus::named(input.event_bus_name.as_deref(), region, self.account())?, &input.name);
+        let filter = Filter::stored(input.event_pattern.as_slice());
+        self.authorize_schedule(caller, "events:PutRule", &id, &filter.as_ref().map(context_of).unwrap_or_default())?;
         let has_tags = input.tags.as_ref().is_some_and(|tags| !tags.is_empty());
         let put = |row: &mut Option<Schedule>| {
             caller.authorize_tags(has_tags, "events:TagResource", &id.arn(self.account()))?;
             self.check_role(caller, &id, &input.role_arn)?;
             Schedule::put_rule(row, &id, input, self.node.clock.now())
         };
-        self.write_schedule(caller, "events:PutRule", &id, put).await
+        self.write_authorized(&id, put).await
     }
 
     /// One bad target refuses them all.
