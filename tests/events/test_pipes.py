@@ -184,18 +184,40 @@ def test_a_bus_gets_each_event_as_the_detail_of_one_of_its_own(cloud, pipes):
     bus.delete()
 
 
-def test_an_api_destination_gets_a_request_with_the_dynamic_parameters(cloud, events, pipes):
+@pytest.fixture
+def api(cloud, events):
+    """An API destination, with its `endpoint`."""
     name, key = cloud.unique("api"), {"ApiKeyAuthParameters": {"ApiKeyName": "x-key", "ApiKeyValue": "k"}}
     connection = events.rules.create_connection(Name=name, AuthorizationType="API_KEY", AuthParameters=key)
     with Endpoint() as endpoint:
         settings = {"ConnectionArn": connection["ConnectionArn"], "InvocationEndpoint": f"{endpoint.url}/orders/*"}
         arn = events.rules.create_api_destination(Name=name, HttpMethod="POST", **settings)["ApiDestinationArn"]
-        own = {"PathParameterValues": ["$.body.id"], "QueryStringParameters": {"v": "2"}}
-        pipes.create(cloud.queue('{"id": 7}'), SimpleNamespace(arn=arn), {**BODY, "HttpParameters": own})
-        [request] = endpoint.requests(1)
-    assert (request.path, json.loads(request.body)) == ("/orders/7?v=2", {"id": 7})
+        yield SimpleNamespace(arn=arn, endpoint=endpoint)
     events.rules.delete_api_destination(Name=name)
     events.rules.delete_connection(Name=name)
+
+
+def test_an_api_destination_gets_a_request_with_the_dynamic_parameters(cloud, pipes, api):
+    own = {"PathParameterValues": ["$.body.id"], "QueryStringParameters": {"v": "2"}}
+    pipes.create(cloud.queue('{"id": 7}'), api, {**BODY, "HttpParameters": own})
+    [request] = api.endpoint.requests(1)
+    assert (request.path, json.loads(request.body)) == ("/orders/7?v=2", {"id": 7})
+
+
+def test_an_endpoint_gets_a_group_in_order_and_what_it_fails_returns(cloud, pipes, api):
+    source, api.endpoint.answers = cloud.queue(fifo=True, visibility=1), [200, 503]
+    source.send(*"abcd")
+    pipes.create(source, api, {**BODY, "HttpParameters": {"PathParameterValues": ["all"]}})
+    source.drains()
+    assert [request.body for request in api.endpoint.seen] == list("abbcd")
+
+
+def test_what_an_endpoint_refuses_goes_to_the_dead_letter_queue_of_the_source(cloud, pipes, api, yukue):
+    source, api.endpoint.status = cloud.queue(attempts=1, visibility=1), 400
+    [sent] = source.send("bad")
+    pipes.create(source, api, {"HttpParameters": {"PathParameterValues": ["all"]}})
+    assert "it answered 400" in yukue.first_failure(sent["MessageId"])["message"]
+    assert bodies(source.dead, 1) == ["bad"]
 
 
 def test_a_log_group_gets_a_line_for_each_event(cloud, pipes):

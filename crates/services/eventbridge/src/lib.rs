@@ -56,6 +56,7 @@ pub struct EventBridge {
     matchers: Arc<Matchers>,
     connections: Table<Connection>,
     apis: Table<ApiDestination>,
+    links: workers::Links,
     /// A write to a schedule or a rule shares this. The creation or deletion of a group, and the deletion of a bus,
     /// holds it alone. So nothing is still being written into one that is gone.
     group_changes: RwLock<()>,
@@ -78,6 +79,7 @@ impl EventBridge {
             matchers,
             connections: Table::open(&node, "connections")?,
             apis: Table::open(&node, "api-destinations")?,
+            links: workers::Links::default(),
             groups: Table::open(&node, "schedule-groups")?,
             group_changes: RwLock::default(),
             tasks: Tasks::new(&node),

@@ -21,6 +21,7 @@ use base::Account;
 use broker::Broker;
 use cluster::{Node, Table};
 use delivery::{Engine, Tasks};
+use eventbridge::EventBridge;
 use lambda::Lambda;
 use service::{Core, Definition, Recorder, Service, Services};
 
@@ -45,6 +46,7 @@ pub struct Pipes {
     access: Arc<Access>,
     broker: Arc<Broker>,
     engine: Arc<Engine>,
+    events: Arc<EventBridge>,
     lambda: Arc<Lambda>,
     recorder: Arc<Recorder>,
     pipes: Table<Pipe>,
@@ -58,6 +60,7 @@ impl Pipes {
             pipes: Table::open(&node, "pipes")?,
             tasks: Tasks::new(&node),
             engine: services.get::<Engine>().clone(),
+            events: services.get::<EventBridge>().clone(),
             lambda: services.get::<Lambda>().clone(),
             node,
             access,

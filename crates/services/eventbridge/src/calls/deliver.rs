@@ -1,6 +1,9 @@
 //! Buses and API destinations as the targets of other services, and what the trace asks of this one.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use auth::{AuthRequest, Caller};
 use base::{Error, Name};
@@ -66,6 +69,12 @@ impl EventBridge {
         arns[explicit.or(denials.iter().position(Option::is_none)).unwrap_or(0)].clone()
     }
 
+    pub(crate) fn invocable_api(&self, caller: &Caller, name: &Name) -> base::Result<Arc<ApiDestination>> {
+        let api = self.apis.get(&name.key()).ok_or_else(|| ApiDestination::not_found(name))?;
+        caller.authorize(INVOKE, &self.invocation_arn(caller, name))?;
+        Ok(api)
+    }
+
     fn targets_on(&self, bus: &Name) -> Vec<Destination> {
         let matcher = self.matchers.of(bus);
         let rules = matcher.iter().flat_map(|matcher| &matcher.rules);
@@ -112,8 +121,7 @@ impl Recipient for EventBridge {
         match own(to) {
             Own::Bus(bus) => self.accept_events(caller, bus, drafts).await,
             Own::Api(name) => {
-                let api = self.apis.get(&name.key()).ok_or_else(|| ApiDestination::not_found(&name))?;
-                caller.authorize(INVOKE, &self.invocation_arn(caller, &name))?;
+                let api = self.invocable_api(caller, &name)?;
                 Ok(self.engine.enqueue(&self.access.server(), &api.inbox(), drafts).await)
             }
         }

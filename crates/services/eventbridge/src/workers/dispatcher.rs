@@ -9,17 +9,15 @@ use delivery::{
     Address, Attempt, Batch, Consumer, Handler, HttpParameters, Outcome, Owner, RETRY_AFTER, RetryPolicy, Route,
     Sender, UNREPORTED_WAIT, in_slots,
 };
-use http_client::webhook;
 use queue::{
     Draft, Message,
     history::{Failure, FailureKind, RemovalReason},
 };
-use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
+    link::REQUESTS_AT_ONCE,
     payload::RULE_ATTRIBUTE,
-    request::{self, Failed, TokenCache},
     run::{Delivery, counts},
 };
 use crate::{
@@ -27,14 +25,11 @@ use crate::{
     definitions::{ApiDestination, Kind, Schedule, Target},
 };
 
-const REQUESTS_AT_ONCE: usize = 64;
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 /// With waits of up to this, the default number of retries fills about the default age.
 const MAX_WAIT: Duration = Duration::from_secs(10 * 60);
 /// A reply can ask for a wait of up to this.
 const MAX_ASKED_WAIT: Duration = Duration::from_secs(60 * 60);
-/// A timer can be late by this much without slowing the rate down.
-const TIMER_SLACK: Duration = Duration::from_millis(10);
 
 struct Retries {
     policy: [Option<u32>; 2],
@@ -57,14 +52,12 @@ impl RetryPolicy for Retries {
 struct Dispatcher {
     events: Arc<EventBridge>,
     name: Name,
-    tokens: TokenCache,
 }
 
 /// This lets requests begin no faster than their destination's rate.
 struct Paced {
     dispatcher: Arc<Dispatcher>,
     slots: Arc<dyn delivery::Target>,
-    next_at: tokio::sync::Mutex<Instant>,
 }
 
 impl EventBridge {
@@ -78,6 +71,7 @@ impl EventBridge {
                 running
                     .insert(api.inbox_id, before.remove(&api.inbox_id).unwrap_or_else(|| self.start_dispatcher(&api)));
             }
+            self.links.0.lock().retain(|id, _| !before.contains_key(id));
             drop(before);
             let _ = changes.changed().await;
         }
@@ -88,10 +82,9 @@ impl EventBridge {
         let Route { source, to, .. } = self.route_without_rule(&api.name);
         let owner = Owner { kind: delivery::Kind::Notification, source, to, unwrap: |_| () };
         let inbox = self.engine.open_inbox(api.inbox(), Some(owner));
-        let dispatcher =
-            Arc::new(Dispatcher { events: self.clone(), name: api.name.clone(), tokens: TokenCache::default() });
+        let dispatcher = Arc::new(Dispatcher { events: self.clone(), name: api.name.clone() });
         let slots = in_slots(REQUESTS_AT_ONCE, dispatcher.clone());
-        let target = Arc::new(Paced { dispatcher, slots, next_at: Instant::now().into() });
+        let target = Arc::new(Paced { dispatcher, slots });
         let (events, removed) = (self.clone(), CancellationToken::new());
         let guard = removed.clone().drop_guard();
         self.tasks.spawn_loop(async move {
@@ -121,28 +114,10 @@ impl delivery::Target for Paced {
     async fn reserve(&self) -> broker::Result<Box<dyn Batch>> {
         let slot = self.slots.reserve().await?;
         let Dispatcher { events, name, .. } = &*self.dispatcher;
-        let rate = events.apis.get(&name.key()).map_or(1, |api| api.requests_per_second.max(1));
-        let mut next_at = self.next_at.lock().await;
-        if *next_at > Instant::now() {
-            tokio::time::sleep_until(*next_at).await;
+        if let Some(api) = events.apis.get(&name.key()) {
+            events.links.to(&api).keep_pace(api.requests_per_second).await;
         }
-        let began = if next_at.elapsed() > TIMER_SLACK { Instant::now() } else { *next_at };
-        *next_at = began + Duration::from_secs(1) / rate;
         Ok(slot)
-    }
-}
-
-impl Dispatcher {
-    async fn attempt(&self, api: &ApiDestination, message: &Message) -> Result<(), (Failure, Option<Duration>)> {
-        let Some(connection) = self.events.connection_of(api) else {
-            return Err((Failure::saying(FailureKind::Refused, "its connection is deleted or deauthorized"), None));
-        };
-        let (parameters, body) = (HttpParameters::among(message.attributes.iter()), message.body.text().into());
-        let sent = request::invoke(api, &connection, &self.tokens, parameters, body, self.events.node.clock.steady());
-        sent.await.map_err(|Failed(failure, asked)| match failure {
-            webhook::Failure::Transient(why) => (Failure::saying(FailureKind::Unavailable, &why), asked),
-            webhook::Failure::Permanent(why) => (Failure::saying(FailureKind::Refused, &why), None),
-        })
     }
 }
 
@@ -160,7 +135,9 @@ impl Handler for Dispatcher {
 
         let attempted = match attempt.is_too_old(&Retries { policy, asked: None }, &clock.timeline(), clock.steady()) {
             true => Err((Failure::saying(FailureKind::TooOld, "It has reached its MaximumEventAgeInSeconds."), None)),
-            false => self.attempt(&api, message).await,
+            false => {
+                events.attempt(&api, HttpParameters::among(message.attributes.iter()), message.body.text().into()).await
+            }
         };
         let Err((failure, asked)) = attempted else {
             count(&counts(Kind::Rule, None));

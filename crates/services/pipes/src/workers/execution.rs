@@ -29,8 +29,8 @@ pub struct Execution<'a> {
     pub batch: &'a [Received],
 }
 
-/// The id under which the target has an event, or why it has not.
-type Sent = Result<Uuid, Box<Failure>>;
+/// The id under which the target has an event, or why it has not. An endpoint gives no id.
+type Sent = Result<Option<Uuid>, Box<Failure>>;
 
 impl<'a> Execution<'a> {
     pub async fn run(self, events: Vec<Event>) -> Vec<Outcome> {
@@ -178,7 +178,8 @@ impl<'a> Execution<'a> {
         for (received, sent) in self.batch.iter().zip(sent) {
             outcomes.push(async move {
                 match sent {
-                    Ok(id) => self.record(received, id).await,
+                    Ok(Some(id)) => self.record(received, id).await,
+                    Ok(None) => {}
                     Err(failure) => return Outcome::Failed(*failure, None),
                 }
                 Outcome::Done(None)
@@ -189,20 +190,32 @@ impl<'a> Execution<'a> {
 
     /// Sends each draft as the child of its message, all in one attempt.
     async fn send(self, drafts: Vec<(&Message, Result<Draft, Box<Failure>>)>) -> Vec<Sent> {
-        let Runner { pipes, plan, role, route, .. } = self.runner;
         let (mut valid, mut faults) = (Vec::new(), Vec::new());
         for (message, draft) in drafts {
             let (parent, ambient_trace_header) = (Some(message.id), message.trace_header.clone());
             faults.push(draft.map(|draft| valid.push(Draft { parent, ambient_trace_header, ..draft })));
         }
-        let answers = if valid.is_empty() { Vec::new() } else { pipes.engine.send(role, &route.to, valid).await };
+        let mut answers = if valid.is_empty() { Vec::new() } else { self.hand_over(valid).await }.into_iter();
+        faults.into_iter().map(|fault| fault.and_then(|()| answers.next().expect("each draft has an answer"))).collect()
+    }
+
+    /// As on AWS, a pipe waits for the answer of an API destination's endpoint.
+    async fn hand_over(self, drafts: Vec<Draft>) -> Vec<Sent> {
+        let Runner { pipes, plan, role, route, .. } = self.runner;
+        let target = base::described(&plan.variables.target);
+        if let Destination::Api(api) = &plan.target.to {
+            let answers = join_all(drafts.into_iter().map(|draft| pipes.events.call_api(role, api, draft))).await;
+            let failure =
+                |it: Box<Failure>| self.failure(it.kind, &format!("{target} did not take it: {}", it.message));
+            return answers.into_iter().map(|answer| answer.map(|()| None).map_err(failure)).collect();
+        }
         let failure = |error: broker::Error| {
             let is_unavailable = matches!(error, broker::Error::Unavailable(_));
             let kind = if is_unavailable { FailureKind::Unavailable } else { FailureKind::Refused };
-            self.failure(kind, &format!("{} did not take it. {error}", base::described(&plan.variables.target)))
+            self.failure(kind, &format!("{target} did not take it. {error}"))
         };
-        let mut answers = answers.into_iter().map(|answer| answer.map_err(failure));
-        faults.into_iter().map(|fault| fault.and_then(|()| answers.next().expect("each draft has an answer"))).collect()
+        let answers = pipes.engine.send(role, &route.to, drafts).await;
+        answers.into_iter().map(|answer| answer.map(Some).map_err(failure)).collect()
     }
 
     /// Sends in rounds, with one draft of each group in a round. So none overtakes an earlier one that fails.
@@ -238,7 +251,7 @@ impl<'a> Execution<'a> {
     /// Every message of the batch has failed if any of these has. What was sent is traced from the first message.
     async fn shared_outcomes(self, sent: Vec<Sent>) -> Vec<Outcome> {
         let mut records = Vec::new();
-        for &id in sent.iter().flatten() {
+        for &id in sent.iter().flatten().flatten() {
             records.push(self.record(&self.batch[0], id));
         }
         join_all(records).await;

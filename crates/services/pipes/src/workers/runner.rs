@@ -131,9 +131,10 @@ impl delivery::Batch for Batch {
         pipes.pipes.get(&pipe.name.key()).is_some_and(|now| now.settings == pipe.settings)
     }
 
-    /// A batch may have to wait for a function's slot, and then for two invocations.
+    /// A batch may have to wait for a function's slot, and then for two invocations or for an endpoint.
     fn has_no_timeout(&self) -> bool {
-        self.runner.plan.awaited_functions().next().is_some()
+        let plan = &self.runner.plan;
+        plan.awaited_functions().next().is_some() || matches!(plan.target.to, Destination::Api(_))
     }
 
     async fn deliver(self: Box<Self>, messages: &[Received]) -> Vec<Outcome> {
