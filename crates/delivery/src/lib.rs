@@ -6,7 +6,8 @@
 //! - `drafts`: what a bus and an API destination take.
 //! - `deliver`: makes one attempt at once, and gives up. A publish, a run and an alarm's action need no more.
 //! - `consumer`: feeds a target from a source, for work that has to wait. A source is a user's queue, or an inbox.
-//! - `undelivered`: the form in which work is kept, and its redelivery.
+//! - `undelivered`: the form in which work is kept, and its redrive.
+//! - `redelivery`: takes redriven work on to its targets.
 //! - `trace`: follows an id across services.
 
 mod consumer;
@@ -15,6 +16,7 @@ mod drafts;
 mod envelope;
 mod inboxes;
 mod recipients;
+mod redelivery;
 mod route;
 mod tasks;
 mod trace;

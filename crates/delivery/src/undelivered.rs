@@ -1,34 +1,28 @@
 //! The form that work has in `yukue.undelivered`, and how a redrive takes it on from there.
 //!
-//! A redrive is an ordinary move task, into an inbox. The consumer of that delivers each message along its route.
+//! A redrive is an ordinary move task, into an inbox. `redelivery` takes each message on from there.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
-use async_trait::async_trait;
 use auth::Caller;
 use base::{Account, Denied, sendable};
-use broker::{Peeked, Received, Redrive, RedrivePlan, Result};
-use queue::{
-    Attribute, Draft, Message, QueueName, Refusal, Value,
-    history::{Failure, RemovalReason},
-    limits::MESSAGE_BYTES,
-};
+use broker::{Peeked, Redrive, RedrivePlan, Result};
+use queue::{Attribute, Draft, Message, QueueName, Refusal, Value, history::Failure, limits::MESSAGE_BYTES};
 
-use crate::{Address, Consumer, Engine, Fate, Handler, Item, Outcome, Prepared, RETRY_AFTER, Route, in_slots};
+use crate::{Address, Engine, Item, Route};
 
 const ID: &str = "yukue.id";
 const SOURCE: &str = "yukue.source";
 const TARGET: &str = "yukue.target";
 const ERROR: &str = "yukue.error";
 /// This is the [`Route`] as JSON.
-const ROUTE: &str = "yukue.route";
+pub(crate) const ROUTE: &str = "yukue.route";
 /// This is the exact payload, if that is empty or has a character that a body can't.
 const PAYLOAD: &str = "yukue.payload";
 const OWN_ATTRIBUTES: [&str; 6] = [ID, SOURCE, TARGET, ERROR, ROUTE, PAYLOAD];
 
 /// A payload that is larger is kept in a smaller form, if it has one.
 const MAX_BYTES: usize = MESSAGE_BYTES + (64 << 10);
-const REDELIVERIES_AT_ONCE: usize = 256;
 
 /// What a message of `yukue.undelivered` stands for.
 pub struct Undelivered {
@@ -85,6 +79,7 @@ impl Undelivered {
             .filter(|it| !OWN_ATTRIBUTES.contains(&it.name))
             .for_each(|it| draft.attributes.add(it));
         draft.group = message.group.as_deref().map(Into::into);
+        // Two messages that were minutes apart can share an id. Redriven together, one would be dropped as a duplicate.
         if matches!(&route.to, Address::Local(to) if to.is_fifo()) {
             draft.deduplication_id = Some(message.id.to_string());
         }
@@ -109,24 +104,5 @@ impl Engine {
             Err(Denied { principal, action: action.into(), resource, why: "which a redrive to it needs" }.into())
         };
         self.broker.redrive(caller, source, request, &may_redeliver).await
-    }
-
-    pub(crate) async fn redeliver(self: Arc<Self>) {
-        let source = self.open_inbox(QueueName::redeliveries(), None);
-        Consumer::new(source, in_slots(REDELIVERIES_AT_ONCE, self.clone())).run(&self, &self.tasks).await;
-    }
-}
-
-#[async_trait]
-impl Handler for Engine {
-    async fn handle(&self, Received { message, .. }: &Received) -> Outcome {
-        let Undelivered { route, draft } = Undelivered::of(message).expect("a redrive has checked its route");
-        let trace_header = message.trace_header.clone();
-        let item = Prepared { id: message.id, trace_header, drafts: vec![draft], follows_a_failure: true };
-        match self.deliver_one(&route, &item).await {
-            Ok(Fate::Delivered) => Outcome::Done(None),
-            Ok(Fate::GivenUp(failure, _)) => Outcome::Removed(RemovalReason::GivenUp, Some(*failure)),
-            Err(_) => Outcome::Postponed(RETRY_AFTER),
-        }
     }
 }

@@ -1,0 +1,26 @@
+"""What FIFO topics and buses could not deliver, through its trace and its redrive."""
+
+from events.helpers import let_send
+
+from harness.functions import numbered
+
+
+def refused_by_a_fifo_queue(app):
+    topic, queue = app.events.fifo_topic(), app.cloud.queue(fifo=True)
+    topic.subscribe_to("sqs", queue.arn, RawMessageDelivery="true")
+    return topic, queue
+
+
+def test_a_group_keeps_its_order_through_a_redrive_that_fails_and_one_that_succeeds(app):
+    (topic, queue), bodies = refused_by_a_fifo_queue(app), numbered(300)
+    for start in range(0, len(bodies), 10):
+        group = {"MessageGroupId": "g"}
+        topic.publish_batch(
+            *({"Id": f"e{it}", "Message": it, "MessageDeduplicationId": it, **group} for it in bodies[start:][:10])
+        )
+    app.kept(len(bodies))
+    app.redrive()
+    assert [message["body"] for message in app.kept(len(bodies))] == bodies
+    let_send(queue, "sns.amazonaws.com")
+    app.redrive()
+    assert [message["Body"] for message in queue.take(len(bodies))] == bodies
