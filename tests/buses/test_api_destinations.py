@@ -113,6 +113,23 @@ def test_a_waiting_request_outlasts_a_crash_and_can_be_redriven(app, endpoint):
     assert (last.path, json.loads(last.body)["id"]) == ("/here", event_id)
 
 
+def test_what_waits_for_a_destination_that_is_deleted_is_passed_on(app, endpoint):
+    bus = Bus.create(app.cloud)
+    (dead, config), to = bus.dead_letters(), target(bus, endpoint.url, InvocationRateLimitPerSecond=1)
+    bus.rule({**to, **config})
+    bus.rule(to, pattern={"source": ["other"]})
+    endpoint.status = 503
+    tried, untried, kept = bus.put(), bus.put(), bus.put(Source="other")
+    endpoint.requests(1)
+    bus.client.delete_api_destination(Name=bus.name)
+    assert dead.counts() == (2, 0)
+    assert "has been deleted" in about(app.kept(1)[0])["error"]
+    for event_id, status in [(tried, "dead_lettered"), (untried, "dead_lettered"), (kept, "undelivered")]:
+        app.ends_as(event_id, status)
+        assert "Dropped" not in app.yukue("trace", event_id)
+    assert {json.loads(letter["Body"])["id"] for letter in dead.take(2)} == {tried, untried}
+
+
 def test_a_role_must_allow_the_invocation(bus, endpoint):
     dead, config = bus.dead_letters()
     bus.rule({**target(bus, endpoint.url), **config, "RoleArn": role_for_rules(bus.cloud, "events:PutEvents")})

@@ -88,7 +88,7 @@ impl CurrentState {
             Self::Gone { queue, reason, .. } if queue.is_inbox() => match reason {
                 RemovalReason::Deleted { .. } => "Delivered".into(),
                 RemovalReason::QueueDeleted { .. } => {
-                    "Dropped, because its function or subscription was deleted".into()
+                    "Dropped, because its function, topic or subscription was deleted".into()
                 }
                 other => other.to_string(),
             },

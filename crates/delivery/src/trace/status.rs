@@ -38,6 +38,16 @@ pub enum Verdict {
 impl Tree {
     /// Sets the status from that of the children, and sums up what is in no queue.
     pub(super) fn conclude(&mut self, is_complete: bool, records_successes: bool) {
+        // An API destination's inbox is deleted only once its work has been passed on.
+        let is_passed_on =
+            self.has(|it| matches!(it, EventKind::DeadLetterSent { .. } | EventKind::KeptUndelivered { .. }));
+        if let CurrentState::Gone { queue, reason: reason @ RemovalReason::QueueDeleted { .. }, .. } =
+            &mut self.trace.now
+            && queue.is_inbox()
+            && is_passed_on
+        {
+            *reason = RemovalReason::GivenUp;
+        }
         let of_children = self.passed_on().map(|child| match child.status {
             // For whoever sent it there, a message in its queue has arrived.
             Status::Waiting if child.waits_in().is_some_and(|queue| !queue.is_inbox()) => Status::Delivered,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use auth::Caller;
 use base::{Error, Name, Result, checks::room};
+use queue::Refusal;
 
 use crate::{
     EventBridge,
@@ -94,9 +95,16 @@ impl EventBridge {
         self.apis.update(&name.key(), update).await
     }
 
-    /// Deletes a destination with the requests that still wait for it.
+    /// The requests that still wait are given up first, so a crash can repeat their dead letters and loses none.
     pub(crate) async fn delete_api(&self, caller: &Caller, name: &Name) -> Result<()> {
-        self.api(caller, "events:DeleteApiDestination", name)?;
+        let api = self.api(caller, "events:DeleteApiDestination", name)?;
+        let link = self.links.to(&api);
+        let _closed = link.open.write().await;
+        match self.give_up_waiting(&api).await {
+            // Another deletion has come first.
+            Err(broker::Error::Refused(Refusal::NoSuchQueue)) => return Ok(()),
+            outcome => outcome?,
+        }
         if let Some(removed) = self.apis.remove(&name.key()).await? {
             self.remove_inbox(&removed).await;
         }

@@ -122,6 +122,8 @@ impl Recipient for EventBridge {
             Own::Bus(bus) => self.accept_events(caller, bus, drafts).await,
             Own::Api(name) => {
                 let api = self.invocable_api(caller, &name)?;
+                let link = self.links.to(&api);
+                let _open = link.open.try_read().map_err(|_| ApiDestination::not_found(&name))?;
                 Ok(self.engine.enqueue(&self.access.server(), &api.inbox(), drafts).await)
             }
         }

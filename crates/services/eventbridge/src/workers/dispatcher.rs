@@ -4,16 +4,18 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use base::Name;
-use broker::Received;
+use broker::{Filter, Received, TraceLog};
 use delivery::{
     Address, Attempt, Batch, Consumer, Handler, HttpParameters, Outcome, Owner, RETRY_AFTER, RetryPolicy, Route,
     Sender, UNREPORTED_WAIT, in_slots,
 };
+use futures_util::future::join_all;
 use queue::{
-    Draft, Message,
-    history::{Failure, FailureKind, RemovalReason},
+    Attribute, Draft, RawAttributes,
+    history::{Failure, FailureKind, Origin, RemovalReason, TraceRecord},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
+use uuid::Uuid;
 
 use super::{
     link::REQUESTS_AT_ONCE,
@@ -25,11 +27,22 @@ use crate::{
     definitions::{ApiDestination, Kind, Schedule, Target},
 };
 
+const GIVEN_UP_AT_ONCE: usize = 256;
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 /// With waits of up to this, the default number of retries fills about the default age.
 const MAX_WAIT: Duration = Duration::from_secs(10 * 60);
 /// A reply can ask for a wait of up to this.
 const MAX_ASKED_WAIT: Duration = Duration::from_secs(60 * 60);
+
+type RuleTarget = (Arc<Schedule>, Target);
+
+/// A request that is given up.
+struct Request<'a> {
+    id: Uuid,
+    trace_header: Option<&'a str>,
+    draft: Draft,
+    attempts: u32,
+}
 
 struct Retries {
     policy: [Option<u32>; 2],
@@ -98,14 +111,53 @@ impl EventBridge {
         Route::new(to.arn(self.account()), Sender::Server, Address::Local(to))
     }
 
-    /// Returns the rule and the target that a request is for. There are none if a pipe sent it, or if they are gone.
-    fn sender_of(&self, message: &Message) -> Option<(Arc<Schedule>, Target)> {
-        let named = message.attributes.iter().find(|attribute| attribute.name == RULE_ATTRIBUTE)?.value.to_text();
+    /// Returns the rule and the target that a request is for. There are none if they are gone.
+    fn sender_of<'a>(&self, mut attributes: impl Iterator<Item = Attribute<'a>>) -> Option<RuleTarget> {
+        let named = attributes.find(|attribute| attribute.name == RULE_ATTRIBUTE)?.value.to_text();
         let (key, id) = named.split_once(' ')?;
         let rule = self.schedules.get(key)?;
         let target =
             rule.targets.iter().find(|it| it.id == id && matches!(it.to, delivery::Destination::Api(_)))?.clone();
         Some((rule, target))
+    }
+
+    /// Passes on a request that has failed for good, and counts that for its rule.
+    async fn give_up_request(&self, api: &Name, request: Request<'_>, failure: &Failure) -> broker::Result<()> {
+        let Request { id, trace_header, draft, attempts } = request;
+        let sender = self.sender_of(draft.attributes.checked().flatten());
+        let route = match &sender {
+            Some((rule, target)) => self.route(rule, target),
+            None => self.route_without_rule(api),
+        };
+        let to = route.to.shown(self.account());
+        let delivery = Delivery { id, trace_header, draft, kind: Kind::Rule, arns: [&route.source, &to] };
+        let dead_letter = self.engine.give_up(&route, &delivery, attempts, failure).await?;
+        sender.iter().for_each(|(rule, _)| self.count(rule, &counts(Kind::Rule, Some(dead_letter))));
+        Ok(())
+    }
+
+    /// Gives up all that is in the inbox of a destination which is being deleted, even what waits for a retry.
+    pub(crate) async fn give_up_waiting(&self, api: &ApiDestination) -> broker::Result<()> {
+        let failure = Failure::saying(FailureKind::Refused, "the API destination has been deleted");
+        let (server, inbox, mut next) = (self.access.server(), api.inbox(), Some(0));
+        while let Some(from) = next {
+            let page = self.broker.peek(&server, &inbox, &Filter::default(), from, GIVEN_UP_AT_ONCE).await?;
+            let (mut links, mut giving_up) = (Vec::new(), Vec::new());
+            for message in &page.messages {
+                let (id, trace_header) = (message.id, message.trace_header.as_deref());
+                let texts = message.attributes.iter().map(|(name, it)| (&**name, "String", &*it.value));
+                let draft = Draft { attributes: RawAttributes::of_texts(texts), ..Draft::text(&*message.body) };
+                let request = Request { id, trace_header, draft, attempts: message.receive_count.max(1) };
+                giving_up.push(self.give_up_request(&api.name, request, &failure));
+                // Nothing else leads from an event to a request that has had no attempt.
+                let origin = Origin::new(message.parent, trace_header);
+                links.extend(origin.into_iter().flat_map(|origin| TraceRecord::links(id, origin, &self.node.keys)));
+            }
+            self.broker.record(TraceLog::Failures, links).await?;
+            join_all(giving_up).await.into_iter().collect::<broker::Result<()>>()?;
+            next = page.next;
+        }
+        Ok(())
     }
 }
 
@@ -125,8 +177,9 @@ impl delivery::Target for Paced {
 impl Handler for Dispatcher {
     async fn handle(&self, Received { message, taken, .. }: &Received) -> Outcome {
         let events = &self.events;
-        let Some(api) = events.apis.get(&self.name.key()) else { return Outcome::Postponed(RETRY_AFTER) };
-        let (sender, clock) = (events.sender_of(message), &events.node.clock);
+        let open = events.apis.get(&self.name.key()).filter(|api| events.links.to(api).open.try_read().is_ok());
+        let Some(api) = open else { return Outcome::Postponed(RETRY_AFTER) };
+        let (sender, clock) = (events.sender_of(message.attributes.iter()), &events.node.clock);
         let count = |counts: &[_]| sender.iter().for_each(|(rule, _)| events.count(rule, counts));
         let policy = sender.as_ref().and_then(|(_, target)| target.retry_policy).unwrap_or_default();
         let attempt =
@@ -149,19 +202,12 @@ impl Handler for Dispatcher {
             return Outcome::Failed(failure, Some(wait));
         }
 
-        let route = match &sender {
-            Some((rule, target)) => events.route(rule, target),
-            None => events.route_without_rule(&self.name),
-        };
         let mut draft = Draft::text(message.body.text());
         message.attributes.iter().for_each(|attribute| draft.attributes.add(attribute));
-        let (to, trace_header) = (route.to.shown(events.account()), message.trace_header.as_deref());
-        let delivery = Delivery { id: message.id, trace_header, draft, kind: Kind::Rule, arns: [&route.source, &to] };
-        match events.engine.give_up(&route, &delivery, attempt.number, &failure).await {
-            Ok(dead_letter) => {
-                count(&counts(Kind::Rule, Some(dead_letter)));
-                Outcome::Removed(RemovalReason::GivenUp, Some(failure))
-            }
+        let request =
+            Request { id: message.id, trace_header: message.trace_header.as_deref(), draft, attempts: attempt.number };
+        match events.give_up_request(&self.name, request, &failure).await {
+            Ok(()) => Outcome::Removed(RemovalReason::GivenUp, Some(failure)),
             Err(_) => Outcome::Postponed(UNREPORTED_WAIT),
         }
     }

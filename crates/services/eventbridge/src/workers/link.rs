@@ -11,7 +11,10 @@ use queue::{
     Draft,
     history::{Failure, FailureKind},
 };
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::{
+    sync::{RwLock, Semaphore},
+    time::Instant,
+};
 use uuid::Uuid;
 
 use super::request::{self, Failed, TokenCache};
@@ -26,6 +29,8 @@ pub struct Link {
     tokens: TokenCache,
     next_at: tokio::sync::Mutex<Instant>,
     awaited: Semaphore,
+    /// Whoever adds to the inbox shares this, and the destination's deletion holds it alone.
+    pub open: RwLock<()>,
 }
 
 /// Each is under the id of its destination's inbox.
@@ -38,6 +43,7 @@ impl Links {
             tokens: TokenCache::default(),
             next_at: Instant::now().into(),
             awaited: Semaphore::new(REQUESTS_AT_ONCE),
+            open: RwLock::default(),
         };
         self.0.lock().entry(api.inbox_id).or_insert_with(|| new().into()).clone()
     }
@@ -64,12 +70,12 @@ impl EventBridge {
         let _slot = link.awaited.acquire().await;
         link.keep_pace(api.requests_per_second).await;
         let parameters = HttpParameters::among(draft.attributes.checked().flatten());
-        let attempt = self.attempt(&api, parameters, String::from_utf8_lossy(&draft.body).into());
+        let attempt = self.request_once(&api, parameters, String::from_utf8_lossy(&draft.body).into());
         attempt.await.map_err(|(failure, _)| failure.into())
     }
 
     /// The error has the wait that the reply asks for.
-    pub(super) async fn attempt(
+    pub(super) async fn request_once(
         &self,
         api: &ApiDestination,
         parameters: HttpParameters,
