@@ -37,12 +37,12 @@ def test_a_request_has_the_parameters_of_its_target_and_of_its_connection(bus, e
     }
     to = target(bus, f"{endpoint.url}/orders/*?v=2", connection, HttpMethod="PUT")
     bus.rule({**to, "HttpParameters": own, "InputPath": "$.detail"})
-    bus.put({"id": "a/b?"})
+    bus.put(Detail='{"id": "a/b?", "total": 10.50}')
     [request] = endpoint.requests(1)
     assert (request.method, request.path) == ("PUT", f"/orders/a%2Fb%3F?v=2&n=1&sig={SECRET}")
     assert [request.headers[name] for name in ("x-key", "x-team", "x-kind")] == [SECRET, "shop", "order"]
     assert f"http://{request.headers['Host']}" == endpoint.url
-    assert json.loads(request.body) == {"id": "a/b?", "via": "bus"}
+    assert request.body == '{"id":"a/b?","total":10.50,"via":"bus"}'
 
     unmasking = {**shared, "QueryStringParameters": [{"Key": "sig", "IsValueSecret": False}]}
     bus.client.update_connection(Name=bus.name, AuthParameters={"InvocationHttpParameters": unmasking})

@@ -34,6 +34,16 @@ def test_a_target_gets_a_constant_a_part_or_a_filled_template(bus):
     assert bus.api("list_targets_by_rule", Rule=filled.rule.name)["Targets"][0]["InputTransformer"] == transformer
 
 
+def test_numbers_stay_as_they_were_written(bus):
+    detail = '{"n":[12345678901234567890123,10.50]}'
+    part = bus.queue(InputPath="$.detail")
+    filled = bus.queue(InputTransformer={"InputPathsMap": {"n": "$.detail.n[1]"}, "InputTemplate": '["<n>", <n>]'})
+    whole_event = bus.queue(InputTransformer={"InputTemplate": "[<aws.events.event.json>]"})
+    bus.put(Detail=detail)
+    assert [queue.take(1)[0]["Body"] for queue in (part, filled)] == [detail, '["10.50", 10.50]']
+    assert whole_event.take(1)[0]["Body"].endswith(detail + "}]")
+
+
 @pytest.mark.parametrize(
     ("target", "reason"),
     [

@@ -126,6 +126,12 @@ def test_a_template_reads_into_the_body_and_has_the_reserved_variables(cloud, pi
     assert got == {"n": 7, "who": body["who"], "text": f"Hi {body['who']}", "pipe": name, "from": source.arn}
 
 
+def test_numbers_stay_as_they_were_written(cloud, pipes):
+    body, target = '{"n":[12345678901234567890123,10.50]}', cloud.queue()
+    pipes.create(cloud.queue(body), target, BODY)
+    assert bodies(target, 1) == [body]
+
+
 def test_an_enrichment_replaces_the_batch_with_what_it_returns(cloud, pipes):
     source, target = cloud.queue('{"copies": 0}', '{"copies": 2}'), cloud.queue()
     function = cloud.function('return [{"copy": n} for n in range(event[0]["count"])]')

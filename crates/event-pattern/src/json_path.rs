@@ -58,6 +58,11 @@ impl JsonPath {
         }
     }
 
+    /// Works like [`Self::find_text`] on a text that may be no JSON.
+    pub fn find_in<'a>(&self, json: &'a str) -> Option<Cow<'a, str>> {
+        self.find_text(serde_json::from_str(json).ok()?)
+    }
+
     /// Works like [`Self::find`] on the text of JSON, so that numbers keep all their digits.
     pub fn find_text<'a>(&self, root: &'a RawValue) -> Option<Cow<'a, str>> {
         let mut found = vec![root];

@@ -10,6 +10,7 @@ mod index;
 mod input_template;
 mod json_body;
 mod json_path;
+mod json_text;
 mod limits;
 mod parser;
 
@@ -20,6 +21,7 @@ pub use index::Index;
 pub use input_template::{fill_template, placeholders};
 pub use json_body::JsonBody;
 pub use json_path::JsonPath;
+pub use json_text::{compact, plain_text};
 use parser::Parser;
 
 impl Filter {

@@ -3,21 +3,10 @@
 use std::{borrow::Cow, fmt::Write};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use event_pattern::JsonPath;
+use event_pattern::{JsonPath, compact};
 use serde_json::value::RawValue;
 
 use crate::{Error, Result, fail, render::Renderer, value::Value};
-
-/// Drops the spaces between the tokens of valid JSON. Parsing it and writing it again would round long numbers.
-pub fn compact(json: &str) -> String {
-    let (mut is_in_string, mut is_escaped) = (false, false);
-    let is_kept = |&character: &char| {
-        is_in_string ^= character == '"' && !is_escaped;
-        is_escaped = character == '\\' && !is_escaped;
-        is_in_string || !character.is_ascii_whitespace()
-    };
-    json.chars().filter(is_kept).collect()
-}
 
 /// This is the escaping of Java's Commons Lang, which also puts a backslash before `'` and `/`.
 fn escape_javascript(text: &str) -> String {

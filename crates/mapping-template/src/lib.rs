@@ -16,7 +16,7 @@ mod render;
 mod syntax;
 mod value;
 
-pub use builtins::compact;
+pub use event_pattern::compact;
 
 pub struct Template {
     nodes: Vec<syntax::Node>,

@@ -4,9 +4,9 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use base::{Error, Result};
 use delivery::{Destination, HttpParameters};
-use event_pattern::{JsonPath, fill_template, placeholders};
+use event_pattern::{JsonPath, compact, fill_template, placeholders, plain_text};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Event, Target};
 
@@ -23,22 +23,23 @@ pub struct Transformer {
     pub template: String,
 }
 
-fn find<'a>(path: &str, event: &'a Event) -> Option<Cow<'a, Value>> {
-    JsonPath::parse(path)?.find(&event.value)
+fn find<'a>(path: &str, json: &'a str) -> Option<Cow<'a, str>> {
+    JsonPath::parse(path)?.find_in(json)
 }
 
 impl Transformer {
     fn fill(&self, event: &Event, rule_arn: &str) -> String {
+        let owned = |value: Value| Some(Cow::Owned(value.to_string()));
         fill_template(&self.template, |name| match name {
-            RULE_ARN => Some(Cow::Owned(rule_arn.into())),
-            RULE_NAME => Some(Cow::Owned(rule_arn.rsplit('/').next().into())),
-            INGESTION_TIME => Some(Cow::Owned(format!("{:.3}", event.accepted_at.calendar()).into())),
-            WHOLE_EVENT => Some(Cow::Borrowed(&event.value)),
+            RULE_ARN => owned(json!(rule_arn)),
+            RULE_NAME => owned(json!(rule_arn.rsplit('/').next())),
+            INGESTION_TIME => owned(json!(format!("{:.3}", event.accepted_at.calendar()))),
+            WHOLE_EVENT => Some(Cow::Borrowed(&*event.text)),
             WITHOUT_DETAIL => {
                 let members = event.value.as_object()?.iter().filter(|(key, _)| *key != "detail");
-                Some(Cow::Owned(members.map(|(key, value)| (key.clone(), value.clone())).collect()))
+                owned(members.map(|(key, value)| (key.clone(), value.clone())).collect())
             }
-            _ => find(self.paths.get(name)?, event),
+            _ => find(self.paths.get(name)?, &event.text),
         })
     }
 }
@@ -70,13 +71,12 @@ impl Target {
     pub(crate) fn body(&self, event: &Event, rule_arn: &str) -> String {
         match (&self.input, &self.input_path, &self.transformer) {
             (Some(input), ..) => input.clone(),
-            (_, Some(path), _) if path != "$" => find(path, event).map_or("{}".into(), |found| found.to_string()),
+            (_, Some(path), _) if path != "$" => find(path, &event.text).map_or("{}".into(), |found| compact(&found)),
             (.., Some(transformer)) => {
                 let filled = transformer.fill(event, rule_arn);
                 // A log group's template gives a `timestamp` and a `message`.
                 let is_for_logs = matches!(self.to, Destination::LogGroup(_));
-                let line =
-                    is_for_logs.then(|| serde_json::from_str::<Value>(&filled).ok()?.get("message").map(text_of));
+                let line = is_for_logs.then(|| find("$.message", &filled).as_deref().map(plain_text));
                 line.flatten().unwrap_or(filled)
             }
             _ => event.text.clone(),
@@ -88,13 +88,9 @@ impl Target {
         let mut filled = self.http.clone()?;
         for value in filled.path.iter_mut().chain(filled.headers.values_mut()).chain(filled.query.values_mut()) {
             if let Some(path) = JsonPath::parse(value) {
-                *value = path.find(&event.value).as_deref().map(text_of).unwrap_or_default();
+                *value = path.find_in(&event.text).as_deref().map(plain_text).unwrap_or_default();
             }
         }
         Some(filled)
     }
-}
-
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }

@@ -14,8 +14,12 @@ use hyper::{
     body::Bytes,
     header::{self, HeaderName, HeaderValue},
 };
+use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Map, Value};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::definitions::{
     ApiDestination, Connection,
@@ -146,10 +150,10 @@ impl TokenCache {
 
 /// The connection's body parameters join a body that is a JSON object.
 fn with_parameters(body: String, parameters: &[Parameter]) -> String {
-    let object = (!parameters.is_empty()).then(|| serde_json::from_str::<Map<String, Value>>(&body).ok());
+    let object = (!parameters.is_empty()).then(|| serde_json::from_str::<IndexMap<String, Box<RawValue>>>(&body).ok());
     let Some(mut object) = object.flatten() else { return body };
-    object.extend(pairs(parameters).map(|(key, value)| (key.into(), value.into())));
-    Value::Object(object).to_string()
+    object.extend(pairs(parameters).map(|(key, value)| (key.into(), to_raw_value(value).expect("any text is JSON"))));
+    serde_json::to_string(&object).expect("its members are JSON")
 }
 
 /// As on AWS, a connection's parameter wins over a target's of the same name.

@@ -3,8 +3,9 @@
 use std::{borrow::Cow, sync::OnceLock};
 
 use base::Timestamp;
-use event_pattern::{JsonPath, fill_template};
-use serde_json::{Value, json, value::RawValue};
+use event_pattern::{JsonPath, fill_template, plain_text};
+use indexmap::IndexMap;
+use serde_json::{json, value::RawValue};
 
 /// An enrichment can return this many items for one batch, which is the most that any target takes on AWS.
 const MAX_ITEMS: usize = 10_000;
@@ -13,7 +14,7 @@ pub struct Event {
     /// This is JSON.
     text: String,
     is_record: bool,
-    parsed: OnceLock<Value>,
+    parsed: OnceLock<Option<String>>,
 }
 
 /// What the reserved variables of a pipe's templates stand for.
@@ -50,43 +51,42 @@ impl Event {
     }
 
     /// Paths see a message's body as the object or list that it spells, if it does.
-    fn parsed(&self) -> &Value {
-        self.parsed.get_or_init(|| {
-            let mut event: Value = serde_json::from_str(&self.text).unwrap_or_default();
-            let body =
-                event["body"].as_str().filter(|body| self.is_record && body.trim_start().starts_with(['{', '[']));
-            if let Some(body) = body.and_then(|body| serde_json::from_str(body).ok()) {
-                event["body"] = body;
-            }
-            event
-        })
+    fn parsed(&self) -> &str {
+        let with_body_as_json = || {
+            let mut record: IndexMap<String, &RawValue> = serde_json::from_str(&self.text).ok()?;
+            let body: String = serde_json::from_str(record.get("body")?.get()).ok()?;
+            let json = serde_json::from_str(&body).ok().filter(|_| body.trim_start().starts_with(['{', '[']))?;
+            record.insert("body".into(), json);
+            serde_json::to_string(&record).ok()
+        };
+        self.parsed.get_or_init(|| self.is_record.then(with_body_as_json)?).as_deref().unwrap_or(&self.text)
     }
 
     /// Returns what an input template makes of the event, or without one the event itself.
     pub fn transformed(&self, template: Option<&str>, variables: &Variables, now: Timestamp) -> String {
         let Some(template) = template else { return self.text.clone() };
         fill_template(template, |name| {
-            Some(Cow::Owned(match name {
+            let value = match name {
                 "aws.pipes.pipe-name" => json!(variables.name),
                 "aws.pipes.pipe-arn" => json!(variables.arn),
                 "aws.pipes.source-arn" => json!(variables.source),
                 "aws.pipes.enrichment-arn" => json!(variables.enrichment),
                 "aws.pipes.target-arn" => json!(variables.target),
                 "aws.pipes.event.ingestion-time" => json!(format!("{:.3}", now.calendar())),
-                "aws.pipes.event" => serde_json::from_str(&self.text).ok()?,
+                "aws.pipes.event" => return Some(Cow::Borrowed(&*self.text)),
                 "aws.pipes.event.json" => return Some(Cow::Borrowed(self.parsed())),
-                path => return JsonPath::parse(path)?.find(self.parsed()),
-            }))
+                path => return JsonPath::parse(path)?.find_in(self.parsed()),
+            };
+            Some(value.to_string().into())
         })
     }
 
     /// Returns a parameter's own text or, if all of that is a path, the event's value there.
     pub fn parameter(&self, name: &str, text: &str) -> Result<String, String> {
         let Some(path) = JsonPath::parse(text) else { return Ok(text.into()) };
-        match path.find(self.parsed()).as_deref() {
-            None | Some(Value::Null) => Err(format!("The event has nothing at {text}, which is the target's {name}.")),
-            Some(Value::String(text)) => Ok(text.clone()),
-            Some(other) => Ok(other.to_string()),
+        match path.find_in(self.parsed()).as_deref() {
+            None | Some("null") => Err(format!("The event has nothing at {text}, which is the target's {name}.")),
+            Some(json) => Ok(plain_text(json)),
         }
     }
 }
