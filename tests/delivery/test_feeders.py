@@ -2,6 +2,7 @@
 
 from events.helpers import let_send
 
+from harness import eventually
 from harness.functions import numbered
 
 
@@ -24,3 +25,12 @@ def test_a_group_keeps_its_order_through_a_redrive_that_fails_and_one_that_succe
     let_send(queue, "sns.amazonaws.com")
     app.redrive()
     assert [message["Body"] for message in queue.take(len(bodies))] == bodies
+
+
+def test_a_fifo_publish_is_undelivered_for_as_long_as_its_copy_is(app):
+    topic, queue = refused_by_a_fifo_queue(app)
+    published = topic.api("publish", Message="m", MessageGroupId="g", MessageDeduplicationId="d")["MessageId"]
+    eventually(lambda: app.yukue.trace(published)["now"].get("summary", "").startswith("Undelivered"))
+    let_send(queue, "sns.amazonaws.com")
+    app.redrive()
+    assert "summary" not in app.ends_as(published, "delivered")["now"]

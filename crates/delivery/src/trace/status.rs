@@ -57,6 +57,11 @@ impl Tree {
         let own = if is_complete && !is_unrecorded { self.own_status() } else { Status::Unknown };
         self.status = of_children.fold(own, Status::max);
 
+        // A publish leaves its FIFO topic's inbox whatever has become of its copies.
+        let has_left = matches!(self.trace.now, CurrentState::Gone { reason: RemovalReason::Deleted { .. }, .. });
+        if self.kind == Kind::Publish && has_left && self.status != Status::Delivered {
+            self.trace.now = CurrentState::Over { summary: String::new() };
+        }
         let is_unwanted = self.kind == Kind::Publish && self.led_to.is_empty() && self.left_out == 0;
         let is_unmatched = self.kind == Kind::BusEvent && !self.has(|it| matches!(it, EventKind::Triggered { .. }));
         let CurrentState::Over { summary } = &mut self.trace.now else { return };
