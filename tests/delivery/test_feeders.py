@@ -1,5 +1,6 @@
 """What FIFO topics and buses could not deliver, through its trace and its redrive."""
 
+from buses.helpers import Bus
 from events.helpers import let_send
 
 from harness import eventually
@@ -34,3 +35,15 @@ def test_a_fifo_publish_is_undelivered_for_as_long_as_its_copy_is(app):
     let_send(queue, "sns.amazonaws.com")
     app.redrive()
     assert "summary" not in app.ends_as(published, "delivered")["now"]
+
+
+def test_an_event_for_a_missing_bus_keeps_its_id_through_redrives(app):
+    bus = Bus(app.cloud, "late")
+    event_id = bus.put()
+    app.redrive()
+    app.kept(1)
+    bus.client.create_event_bus(Name=bus.name)
+    queue = bus.queue()
+    app.redrive()
+    assert queue.take_json()["id"] == event_id
+    assert "caused_by" not in app.ends_as(event_id, "delivered")

@@ -24,6 +24,11 @@ pub trait Item: Sync {
         self.id()
     }
 
+    /// Returns the id that its target is told of. A bus and a topic go on under that, if it is an event's.
+    fn parent_id(&self) -> Uuid {
+        self.id()
+    }
+
     fn trace_header(&self) -> Option<&str>;
 
     /// Returns what its target is to get.
@@ -90,7 +95,7 @@ impl Item for Prepared {
 }
 
 fn as_child_of(item: &dyn Item, draft: Draft) -> Draft {
-    Draft { parent: Some(item.id()), ambient_trace_header: item.trace_header().map(Into::into), ..draft }
+    Draft { parent: Some(item.parent_id()), ambient_trace_header: item.trace_header().map(Into::into), ..draft }
 }
 
 impl Engine {
@@ -243,7 +248,7 @@ impl Engine {
         let (id, keys) = (item.id(), &self.node.keys);
         // The source is named here, since it may be deleted before anyone asks.
         events.splice(..0, keys.event(id).map(|event| start_event(&route.source, self.wall(event.at))));
-        let origin = Origin::new(Some(id), item.trace_header()).filter(|_| child != id);
+        let origin = Origin::new(Some(id), item.trace_header()).filter(|_| ![id, item.parent_id()].contains(&child));
         let mut records = origin.map(|origin| TraceRecord::links(child, origin, keys)).unwrap_or_default();
         records.push(TraceRecord::of_events(id, events));
         records

@@ -12,7 +12,10 @@ use queue::{Draft, Message, QueueName, history::RemovalReason};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use uuid::Uuid;
 
-use crate::{Batch, Consumer, Engine, Fate, Item, Outcome, RETRY_AFTER, Target, Undelivered, undelivered::ROUTE};
+use crate::{
+    Address, Batch, Consumer, Destination, Engine, Fate, Item, Outcome, RETRY_AFTER, Target, Undelivered,
+    undelivered::ROUTE,
+};
 
 const BATCH_SIZE: usize = 256;
 
@@ -31,11 +34,22 @@ struct Redelivery<'a> {
     position: usize,
     message: &'a Message,
     kept: Undelivered,
+    is_of_an_event: bool,
 }
 
 impl Item for Redelivery<'_> {
     fn id(&self) -> Uuid {
         self.message.id
+    }
+
+    fn given_id(&self) -> Uuid {
+        self.kept.given_id
+    }
+
+    /// An event keeps its id on a bus.
+    fn parent_id(&self) -> Uuid {
+        let is_for_bus = matches!(self.kept.route.to, Address::Local(Destination::Bus(_)));
+        if is_for_bus && self.is_of_an_event { self.given_id() } else { self.id() }
     }
 
     fn trace_header(&self) -> Option<&str> {
@@ -56,7 +70,7 @@ impl Engine {
         let inbox = QueueName::redeliveries();
         // What a crash has left in flight must not be overtaken.
         while match self.broker.describe(&self.access.server(), &inbox).await {
-            Ok((_, stats)) => stats.counts.in_flight > 0,
+            Ok((_, counts)) => counts.in_flight > 0,
             Err(error) => matches!(error, Error::Unavailable(_)),
         } {
             tokio::time::sleep(RETRY_AFTER).await;
@@ -106,7 +120,8 @@ impl Batch for Turn {
         for (position, Received { message, .. }) in messages.iter().enumerate() {
             let kept = Undelivered::of(message).expect("a redrive has checked its route");
             let route = message.attributes.iter().find(|it| it.name == ROUTE).map(|it| it.value.to_text());
-            let item = Redelivery { position, message, kept };
+            let is_of_an_event = self.engine.node.keys.event(kept.given_id).is_some();
+            let item = Redelivery { position, message, kept, is_of_an_event };
             match &message.group {
                 Some(group) => groups.entry((route, group)).or_default().push(item),
                 None => alone.push(vec![item]),

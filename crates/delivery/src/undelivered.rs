@@ -8,6 +8,7 @@ use auth::Caller;
 use base::{Account, Denied, sendable};
 use broker::{Peeked, Redrive, RedrivePlan, Result};
 use queue::{Attribute, Draft, Message, QueueName, Refusal, Value, history::Failure, limits::MESSAGE_BYTES};
+use uuid::Uuid;
 
 use crate::{Address, Engine, Item, Route};
 
@@ -28,6 +29,8 @@ const MAX_BYTES: usize = MESSAGE_BYTES + (64 << 10);
 pub struct Undelivered {
     pub route: Route,
     pub draft: Draft,
+    /// This is the id that its client was given.
+    pub given_id: Uuid,
 }
 
 fn as_body(payload: &[u8]) -> String {
@@ -83,7 +86,7 @@ impl Undelivered {
         if matches!(&route.to, Address::Local(to) if to.is_fifo()) {
             draft.deduplication_id = Some(message.id.to_string());
         }
-        Some(Self { route, draft })
+        Some(Self { route, draft, given_id: own(ID)?.to_text().parse().ok()? })
     }
 }
 

@@ -159,7 +159,7 @@ impl Lambda {
             let Address::Local(Destination::Function(function)) = owner.to else { return Err(no_handler(&owner.to)) };
             return Ok(Input::Call(Some(function.with(call.0.as_deref())), call.1));
         }
-        if let Some(Undelivered { route, draft }) = Undelivered::of(message).filter(|_| queue.is_built_in()) {
+        if let Some(Undelivered { route, draft, .. }) = Undelivered::of(message).filter(|_| queue.is_built_in()) {
             return match route.to {
                 Address::Local(Destination::Function(function)) => Ok(Input::Call(Some(function), draft.body.into())),
                 Address::Local(Destination::Queue(queue)) => {
