@@ -284,6 +284,7 @@ def test_what_a_pipe_can_not_have_is_refused_by_name(cloud, events, pipes):
         ("can't be a FIFO topic", queue, events.fifo_topic(), {}),
         ("BatchSize of at most 10", queue, queue, {"SourceParameters": large}),
         ("filter", queue, queue, {"SourceParameters": filters("{")}),
+        ("can't be the Source", queue, queue, {}),
         ("HttpParameters is for another kind", queue, queue, {"parameters": {"HttpParameters": {}}}),
     ]:
         with not_valid(reason):

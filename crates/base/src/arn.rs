@@ -94,7 +94,7 @@ pub fn described(arn: &str) -> String {
         Some(Arn { service: "events", resource, .. }) if resource.starts_with("api-destination/") => {
             format!("API destination {}", resource.split('/').nth(1).unwrap_or_default())
         }
-        Some(Arn { service: "lambda" | "events" | "scheduler" | "cloudwatch", resource, .. }) => {
+        Some(Arn { service: "lambda" | "events" | "scheduler" | "pipes" | "cloudwatch", resource, .. }) => {
             resource.replacen([':', '/'], " ", 1)
         }
         _ => arn.into(),

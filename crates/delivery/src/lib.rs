@@ -45,7 +45,7 @@ pub use deliver::{DeadLetter, Fate, Item, Prepared};
 pub use drafts::{BusEvent, HttpParameters};
 pub use envelope::{event_of_envelope, notification_event};
 pub use inboxes::{Backlog, Owner};
-pub use recipients::{Recipient, SUBJECT_ATTRIBUTE};
+pub use recipients::{Obstacle, Recipient, SUBJECT_ATTRIBUTE};
 pub use route::{Address, DEFAULT_BUS, Destination, Route, Sender};
 pub use tasks::Tasks;
 pub use trace::{Cause, Kind, Producer, Status, Tree, Verdict};

@@ -11,7 +11,7 @@ use queue::{Draft, QueueName, Refusal, limits::MESSAGE_BYTES};
 use storage::StoreError;
 use uuid::Uuid;
 
-use crate::{Address, Destination, Engine};
+use crate::{Address, Destination, Engine, Route};
 
 /// A topic takes this attribute of a draft as the message's subject.
 pub const SUBJECT_ATTRIBUTE: &str = "yukue.subject";
@@ -28,6 +28,13 @@ pub trait Recipient: Send + Sync {
 
     /// Returns the id of each message once it is durable, or why it was refused.
     async fn accept(&self, caller: &Caller, to: &Address, drafts: Vec<Draft>) -> Result<Vec<Result<Uuid>>>;
+}
+
+/// Why a target refuses everything.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Obstacle {
+    Missing,
+    Denied,
 }
 
 /// The references are weak, since each of these services holds the engine.
@@ -91,6 +98,15 @@ impl Engine {
         match to {
             Address::Local(Destination::Queue(queue)) => self.broker.check(caller, "sqs:SendMessage", queue).is_ok(),
             _ => self.recipient(to).is_ok_and(|recipient| recipient.admits(caller, to)),
+        }
+    }
+
+    /// A bus's permission is judged as for an event that has no source and no detail type.
+    pub fn obstacle(&self, Route { sender, to, .. }: &Route) -> Option<Obstacle> {
+        match to {
+            Address::Local(destination) if !self.exists(destination) => Some(Obstacle::Missing),
+            Address::Local(_) if !self.may_deliver(&sender.caller(&self.access), to) => Some(Obstacle::Denied),
+            _ => None,
         }
     }
 

@@ -6,6 +6,7 @@ mod alarms;
 mod dead_letters;
 mod deliveries;
 mod disk;
+mod feeders;
 mod handlers;
 mod mappings;
 mod nodes;
@@ -103,6 +104,7 @@ pub async fn findings(services: &Services, caller: &Caller) -> base::Result<Vec<
     let mut findings = Snapshot::take(services, caller).await?.findings();
     let (backlogs, node) = (services.get::<Engine>().backlogs(caller).await.unwrap_or_default(), &services.node);
     findings.extend(backlogs.iter().filter_map(|it| deliveries::check_backlog(it, node.clock.now(), &node.account)));
+    findings.extend(feeders::check(services, caller));
     findings.extend(services.cluster(caller)?.iter().flat_map(nodes::check_cluster));
     findings.extend(services.node.store.disk().and_then(disk::check_disk));
     findings.sort_by_key(|finding| finding.severity);

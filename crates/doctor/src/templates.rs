@@ -5,16 +5,20 @@ use std::collections::{BTreeMap, HashMap};
 use base::{Account, Name, Timestamp};
 use broker::{Broker, Summary};
 use cloudformation::{Design, Source};
+use delivery::Destination;
+use eventbridge::RuleResource;
 use iam::resources::{Attachment, InlinePolicy, ManagedPolicy, Role};
 use lambda::resources::{Function, Mapping};
 use policy::{Decision, Key, Policy, Request};
+use queue::QueueName;
 use service::{
     Definition,
     resource::{AnyResource, PhysicalId, Resource},
 };
+use sns::resources::Subscription;
 use sqs::resources::{Queue, QueuePolicy};
 
-use crate::{Finding, MappingStatus, Snapshot};
+use crate::{Finding, MappingStatus, Snapshot, feeders};
 
 /// A finding, with the file and the line of its queue.
 pub type LocatedFinding = (Finding, Option<String>);
@@ -78,7 +82,32 @@ fn findings(design: &Design, account: &Account) -> Vec<Finding> {
     .findings();
     // A dead-letter queue that is not in the file may well exist.
     findings.retain(|finding| finding.code != "missing_dead_letter_queue");
+    let rules = all::<RuleResource>(design).flat_map(|rule| rule.fed_queues(account));
+    let topics = all::<Subscription>(design).filter_map(|subscription| subscription.fed_queue(account));
+    let feeds = rules.map(|it| ("events.amazonaws.com", it)).chain(topics.map(|it| ("sns.amazonaws.com", it)));
+    for (service, (source, queue)) in feeds {
+        if shuts_out(design, &queue, service, &source, account) {
+            findings.push(feeders::denied_by_policy(&source, &Destination::Queue(queue), account));
+        }
+    }
+    findings.sort_by_key(|finding| finding.severity);
     findings
+}
+
+/// Tells whether a queue is in the template, and has no policy there that lets a service send for this source.
+fn shuts_out(design: &Design, queue: &QueueName, service: &str, source: &str, account: &Account) -> bool {
+    let facts = |key| match key {
+        Key::PrincipalService => Some(service.into()),
+        Key::SourceArn => Some(source.into()),
+        Key::SourceAccount | Key::ResourceAccount => Some(account.to_string()),
+        Key::RequestedRegion => Some(queue.region().into()),
+        Key::PrincipalIsService | Key::SecureTransport => Some("true".into()),
+        _ => None,
+    };
+    let arn = queue.arn(account);
+    let policies = all::<QueuePolicy>(design).filter(|own| own.queue == *queue);
+    let decision = policies.map(|own| own.policy.evaluate(&Request::new("sqs:SendMessage", &arn, &facts))).max();
+    all::<Queue>(design).any(|it| it.name == *queue) && decision != Some(Decision::Allow)
 }
 
 fn summary(queue: &Queue, account: &Account) -> Option<Summary> {

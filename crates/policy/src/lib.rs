@@ -149,6 +149,10 @@ impl Policy {
         self.parsed.1.iter().flat_map(Statement::grantees)
     }
 
+    pub fn has_condition_on(&self, key: Key) -> bool {
+        self.parsed.1.iter().any(|statement| statement.has_condition_on(key))
+    }
+
     pub fn evaluate(&self, request: &Request) -> Decision {
         self.parsed.1.iter().map(|statement| statement.evaluate(request, self.generation)).max().unwrap_or_default()
     }

@@ -145,6 +145,10 @@ impl Statement {
         principals.filter_map(|principal| if let Principal::Arn(arn) = principal { Some(&**arn) } else { None })
     }
 
+    pub fn has_condition_on(&self, key: Key) -> bool {
+        self.conditions.iter().any(|condition| condition.key == key)
+    }
+
     pub fn revokes(&self, old: &Request, new: &Request) -> bool {
         let mut on_issue_time = self.conditions.iter().filter(|condition| condition.key == Key::TokenIssueTime);
         self.denies && on_issue_time.any(|condition| condition.holds(old, true) && !condition.holds(new, true))

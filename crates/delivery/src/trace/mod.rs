@@ -19,7 +19,7 @@ use queue::{EventSource, history::Origin};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Address, Engine};
+use crate::{Address, Engine, Route};
 use node::Node;
 pub(crate) use node::start_event;
 pub use status::{Status, Verdict};
@@ -32,6 +32,11 @@ const MAX_DEPTH: usize = 32;
 pub trait Producer: Send + Sync {
     /// Returns the ARN of the source that `is_it` recognizes, and where that delivers to.
     fn find(&self, is_it: &dyn Fn(&str) -> bool) -> Option<(String, Vec<Address>)>;
+
+    /// Returns the routes of its sources that are switched on, if the caller may list those.
+    fn routes(&self, _: &Caller) -> Vec<Route> {
+        Vec::new()
+    }
 }
 
 #[derive(Default)]
@@ -130,6 +135,14 @@ impl Cause {
 impl Engine {
     pub fn connect_producer(&self, source: EventSource, producer: Weak<dyn Producer>) {
         self.producers.0.lock().push((source, producer));
+    }
+
+    /// Returns the routes of all producers that the caller may list.
+    pub fn routes(&self, caller: &Caller) -> Vec<Route> {
+        let mut producers = Vec::from_iter(self.producers.0.lock().iter().map(|(_, producer)| producer.clone()));
+        // A service can produce events of several sources.
+        producers.dedup_by(|a, b| Weak::ptr_eq(a, b));
+        producers.iter().filter_map(Weak::upgrade).flat_map(|producer| producer.routes(caller)).collect()
     }
 
     /// Traces any id that a client was given.

@@ -31,6 +31,7 @@ pub use api::rules::model::{PutEventsRequestEntry, PutEventsResultEntry, PutRule
 use definitions::{ApiDestination, Bus, Connection, ScheduleGroup};
 pub use definitions::{Kind, Run, Schedule, ScheduleId, Target, Timing};
 use matcher::Matchers;
+pub use resources::rules::Rule as RuleResource;
 
 pub static SERVICE: Definition = Definition {
     apis: &[api::rules::API, api::scheduler::API],

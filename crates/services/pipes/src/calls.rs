@@ -5,6 +5,7 @@ use std::sync::Arc;
 use auth::Caller;
 use base::{Error, Name, Result, TagChange, checks::room};
 use broker::Broker;
+use delivery::{Address, Destination, Route, Sender};
 use queue::QueueName;
 use serde_json::{Value, json};
 
@@ -15,6 +16,16 @@ use crate::{
 };
 
 const MAX_PIPES: usize = 3000;
+
+/// What a running pipe depends on.
+pub struct Wiring {
+    pub name: String,
+    pub source: QueueName,
+    /// This says why it can't read its source, if it can't.
+    pub source_fault: Option<String>,
+    /// These lead to its enrichment and its target.
+    pub routes: Vec<Route>,
+}
 
 impl Pipes {
     /// Returns a pipe if the caller may take `action` on it.
@@ -98,6 +109,28 @@ impl Pipes {
 
     pub(crate) fn role_of(&self, pipe: &Pipe) -> Caller {
         self.access.acting_as(pipe.text("RoleArn"), &pipe.name.name, pipe.principal(self.account()))
+    }
+
+    pub(crate) fn route(&self, pipe: &Pipe, to: Destination) -> Route {
+        let (arn, session) = (pipe.text("RoleArn").into(), pipe.name.name.clone());
+        let sender = Sender::Role { arn, session, service: pipe.principal(self.account()) };
+        Route::new(Pipe::arn_of(&pipe.name, self.account()), sender, Address::Local(to))
+    }
+
+    /// Returns that of each running pipe, if the caller may list pipes.
+    pub fn wirings(&self, caller: &Caller) -> Vec<Wiring> {
+        let wiring = |pipe: Arc<Pipe>| {
+            let Plan { source, enrichment, target, .. } = pipe.plan(self.account()).ok()?;
+            let called = enrichment.map(Destination::Function).into_iter().chain([target.to]);
+            Some(Wiring {
+                name: pipe.name.name.clone(),
+                source_fault: self.check_source(&self.role_of(&pipe), &source).err(),
+                source,
+                routes: called.map(|to| self.route(&pipe, to)).collect(),
+            })
+        };
+        let may_list = caller.may("pipes:ListPipes", &"*");
+        self.pipes.list("").into_iter().filter(|pipe| may_list && pipe.is_running()).filter_map(wiring).collect()
     }
 
     /// With permission to receive but not to delete, a pipe would deliver every message again and again.

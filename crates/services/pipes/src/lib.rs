@@ -25,6 +25,7 @@ use eventbridge::EventBridge;
 use lambda::Lambda;
 use service::{Core, Definition, Recorder, Service, Services};
 
+pub use calls::Wiring;
 use definitions::Pipe;
 
 pub static SERVICE: Definition = Definition {

@@ -12,7 +12,7 @@
 mod api;
 mod calls;
 mod definitions;
-mod resources;
+pub mod resources;
 mod subscribers;
 mod workers;
 

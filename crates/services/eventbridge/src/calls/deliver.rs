@@ -8,13 +8,13 @@ use std::{
 use auth::{AuthRequest, Caller};
 use base::{Error, Name};
 use broker::Result;
-use delivery::{Address, Destination, Producer, Recipient};
+use delivery::{Address, Destination, Producer, Recipient, Route};
 use queue::{Draft, EventSource, QueueName};
 use uuid::Uuid;
 
 use crate::{
     EventBridge,
-    definitions::{ApiDestination, Bus, Entry, Event},
+    definitions::{ApiDestination, Bus, Entry, Event, Kind},
     workers::FORWARDED_ATTRIBUTE,
 };
 
@@ -143,5 +143,12 @@ impl Producer for EventBridge {
                 Some((arn, schedule.targets.iter().map(|target| Address::Local(target.to.clone())).collect()))
             })
         })
+    }
+
+    fn routes(&self, caller: &Caller) -> Vec<Route> {
+        let kinds = [Kind::Rule, Kind::Scheduler].into_iter().filter(|kind| caller.may(kind.list_action(), &"*"));
+        let mut active = Vec::from_iter(kinds.flat_map(|kind| self.schedules_in(kind, None)));
+        active.retain(|it| it.is_enabled && (it.pattern.is_some() || it.next_at.is_some()));
+        active.iter().flat_map(|it| it.targets.iter().map(|target| self.route(it, target))).collect()
     }
 }

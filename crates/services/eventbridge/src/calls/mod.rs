@@ -53,7 +53,7 @@ impl EventBridge {
 
     /// Returns them in the order of their keys.
     pub fn list_schedules(&self, caller: &Caller, kind: Kind, region: Option<&str>) -> Result<Vec<Arc<Schedule>>> {
-        caller.authorize(kind.choose("scheduler:ListSchedules", "events:ListRules"), &"*")?;
+        caller.authorize(kind.list_action(), &"*")?;
         Ok(self.schedules_in(kind, region))
     }
 

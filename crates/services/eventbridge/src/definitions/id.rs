@@ -22,6 +22,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub(crate) fn list_action(self) -> &'static str {
+        self.choose("scheduler:ListSchedules", "events:ListRules")
+    }
+
     pub(crate) fn choose<T>(self, for_scheduler: T, for_rule: T) -> T {
         if self == Self::Scheduler { for_scheduler } else { for_rule }
     }

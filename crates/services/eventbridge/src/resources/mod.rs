@@ -2,7 +2,7 @@
 
 mod api_destinations;
 mod buses;
-mod rules;
+pub mod rules;
 mod schedules;
 
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use base::{Account, Name, Result, TagChange, Tags, Timestamp};
 use delivery::DEFAULT_BUS;
+use queue::QueueName;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use service::resource::{
@@ -53,6 +54,12 @@ pub fn rule(stack: &StackBuilder, properties: &Properties) -> Built {
 }
 
 impl Rule {
+    /// Returns its ARN with each queue that it sends to in its own name, and not in a role.
+    pub fn fed_queues(&self, account: &Account) -> Vec<(String, QueueName)> {
+        let without_role = self.targets().into_iter().flatten().filter(|target| target.role_arn.is_none());
+        without_role.filter_map(|it| Some((self.id().arn(account), QueueName::from_arn(account, &it.arn)?))).collect()
+    }
+
     fn id(&self) -> ScheduleId {
         let bus = self.settings["EventBusName"].as_str().unwrap_or(DEFAULT_BUS);
         ScheduleId::on_bus(&Name::new(&self.name.region, bus), &self.name.name)

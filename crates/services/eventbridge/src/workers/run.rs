@@ -53,7 +53,7 @@ impl Item for Delivery<'_> {
 }
 
 impl EventBridge {
-    pub(super) fn route(&self, schedule: &Schedule, target: &Target) -> Route {
+    pub(crate) fn route(&self, schedule: &Schedule, target: &Target) -> Route {
         let id = schedule.id();
         let service = id.principal(self.account());
         let as_service = Sender::Service(service.clone());

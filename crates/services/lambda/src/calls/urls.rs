@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use auth::{AuthRequest, Caller};
+use auth::{Access, AuthRequest, Caller, Origin};
 use base::{Denied, Error, Result};
 use parking_lot::RwLock;
 use policy::Key;
@@ -97,17 +97,43 @@ impl Lambda {
         Some((target, url))
     }
 
-    /// As on AWS, a request to a URL needs two permissions.
+    /// Returns the functions and aliases whose URL needs no signature, and whose policy admits no such request.
+    pub fn closed_public_urls(&self, access: &Arc<Access>, caller: &Caller) -> Vec<FunctionName> {
+        let anyone = access.anonymous(Origin { address: None, is_secure: true });
+        let is_closed = |name: &FunctionName, url: &FunctionUrl| {
+            self.with_url_requests(name, url, |request| {
+                // Such a policy admits some addresses, and no check can tell which.
+                let is_by_address = request.policy.is_some_and(|it| it.has_condition_on(Key::SourceIp));
+                if is_by_address { Ok(()) } else { anyone.check(request) }
+            })
+            .is_err()
+        };
+        let functions = self.functions.list("");
+        let public = functions.iter().flat_map(|function| urls_of(function)).filter(|(_, url)| url.is_public);
+        let closed = public.filter(|(name, url)| is_closed(name, url)).map(|(name, _)| name);
+        closed.filter(|name| self.may(caller, "lambda:ListFunctionUrlConfigs", name)).collect()
+    }
+
     pub(crate) fn authorize_url_request(
         &self,
         caller: &Caller,
         name: &FunctionName,
         url: &FunctionUrl,
     ) -> Result<(), Denied> {
+        self.with_url_requests(name, url, |request| caller.authorize_request(request))
+    }
+
+    /// As on AWS, a request to a URL needs two permissions.
+    fn with_url_requests(
+        &self,
+        name: &FunctionName,
+        url: &FunctionUrl,
+        decide: impl Fn(AuthRequest) -> Result<(), Denied>,
+    ) -> Result<(), Denied> {
         let context = [(Key::FunctionUrlAuthType, url.auth_type().as_str()), (Key::InvokedViaFunctionUrl, "true")];
         ["lambda:InvokeFunctionUrl", "lambda:InvokeFunction"].into_iter().try_for_each(|action| {
             self.with_auth_request(action, name, |request| {
-                caller.authorize_request(AuthRequest { context: &context, is_public: url.is_public, ..request })
+                decide(AuthRequest { context: &context, is_public: url.is_public, ..request })
             })
         })
     }

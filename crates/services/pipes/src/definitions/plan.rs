@@ -79,6 +79,8 @@ impl Plan {
             "A BatchSize above 10 needs a MaximumBatchingWindowInSeconds of at least 1."
         } else if is_large && !matches!(self.target.to, Destination::Function(_) | Destination::LogGroup(_)) {
             "The Target takes a BatchSize of at most 10."
+        } else if matches!(&self.target.to, Destination::Queue(queue) if *queue == self.source) {
+            "The Target can't be the Source, since every message would go round without end."
         } else {
             return Ok(());
         }))

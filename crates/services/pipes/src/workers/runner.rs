@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use auth::Caller;
 use broker::Received;
-use delivery::{Address, Consumer, Destination, Fit, Outcome, QueueSource, Route, Sender};
+use delivery::{Consumer, Destination, Fit, Outcome, QueueSource, Route};
 use event_pattern::Filter;
 use lambda::{ASYNCHRONOUS_PAYLOAD_BYTES, PAYLOAD_BYTES, Record};
 use parking_lot::Mutex;
@@ -63,11 +63,9 @@ impl Pipes {
             caller: role.clone(),
             time_needed: (!window.is_zero()).then(|| window + DELIVERY_TIME),
         });
-        let (arn, session) = (pipe.text("RoleArn").into(), pipe.name.name.clone());
-        let sender = Sender::Role { arn, session, service: pipe.principal(self.account()) };
         let runner = Arc::new(Runner {
             pipes: self.clone(),
-            route: Route::new(plan.variables.arn.clone(), sender, Address::Local(plan.target.to.clone())),
+            route: self.route(&pipe, plan.target.to.clone()),
             scope: Scope::new(&pipe.name.region, "AWS/EventBridge/Pipes", Some(("PipeName", &pipe.name.name))),
             filter: plan.filter(),
             plan,

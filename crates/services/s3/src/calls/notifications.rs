@@ -1,6 +1,6 @@
 //! Setting a bucket's notifications, and handing its events to the delivery engine.
 
-use auth::ServicePrincipal;
+use auth::{Caller, ServicePrincipal};
 use base::Result;
 use delivery::{Address, Destination, Prepared, Producer, Route, SUBJECT_ATTRIBUTE, Sender};
 use queue::{Draft, EventSource, RawAttributes};
@@ -89,5 +89,14 @@ impl Producer for S3 {
         let bus = bucket.notifications.to_event_bus.then(|| Destination::default_bus(&bucket.region));
         let destinations = bucket.notifications.all.iter().map(|it| it.to.clone()).chain(bus);
         Some((bucket.arn(), destinations.map(Address::Local).collect()))
+    }
+
+    fn routes(&self, caller: &Caller) -> Vec<Route> {
+        let mut routes = Vec::new();
+        for bucket in self.buckets.list("").iter().filter(|_| caller.may("s3:ListAllMyBuckets", &"*")) {
+            let addresses = bucket.notifications.all.iter().map(|it| Address::Local(it.to.clone()));
+            routes.extend(addresses.map(|to| Route::new(bucket.arn(), sender(bucket.arn()), to)));
+        }
+        routes
     }
 }

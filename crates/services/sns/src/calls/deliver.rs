@@ -2,7 +2,7 @@
 
 use auth::Caller;
 use base::{Error, Name};
-use delivery::{Address, Destination, Producer, Recipient, SUBJECT_ATTRIBUTE};
+use delivery::{Address, Destination, Producer, Recipient, Route, SUBJECT_ATTRIBUTE};
 use queue::{Draft, QueueName, RawAttributes};
 use uuid::Uuid;
 
@@ -105,5 +105,10 @@ impl Producer for Sns {
             let arn = Some(Topic::arn_of(&topic.name, self.account())).filter(|arn| is_it(arn))?;
             Some((arn, vec![Address::Local(Destination::Topic(topic.name.clone()))]))
         })
+    }
+
+    fn routes(&self, caller: &Caller) -> Vec<Route> {
+        let topics = self.topics.list("").into_iter().filter(|_| caller.may("sns:ListSubscriptions", &"*"));
+        topics.flat_map(|it| self.subscribers.of(&it.name).to_vec()).map(|it| it.route.clone()).collect()
     }
 }

@@ -277,6 +277,12 @@ impl Resource for TopicPolicy {
 }
 
 impl Subscription {
+    /// Returns its topic's ARN and its queue, if it delivers to one.
+    pub fn fed_queue(&self, account: &Account) -> Option<(String, queue::QueueName)> {
+        let Endpoint::Local(Destination::Queue(queue)) = &self.endpoint else { return None };
+        Some((crate::Topic::arn_of(&self.topic, account), queue.clone()))
+    }
+
     fn arn(&self, deploy: &Deploy) -> String {
         existing(deploy, &self.topic, &self.endpoint).map(|it| it.arn(deploy.account())).unwrap_or_default()
     }
