@@ -1,7 +1,10 @@
-"""What FIFO topics and buses could not deliver, through its trace and its redrive."""
+"""The work of FIFO topics, buses, buckets and function URLs, through its trace and its redrive."""
 
+import pytest
 from buses.helpers import Bus
+from delivery.helpers import events_of
 from events.helpers import let_send
+from http_api.helpers import public_url
 
 from harness import eventually
 from harness.functions import numbered
@@ -47,3 +50,34 @@ def test_an_event_for_a_missing_bus_keeps_its_id_through_redrives(app):
     app.redrive()
     assert queue.take_json()["id"] == event_id
     assert "caused_by" not in app.ends_as(event_id, "delivered")
+
+
+@pytest.mark.parametrize(
+    ("handler", "why"), [("raise ValueError('no tea')", "no tea"), ("return {'statusCode': 'x'}", "function's result")]
+)
+def test_the_502_of_a_function_url_is_traced_by_its_request(app, handler, why):
+    response = public_url(app.cloud.function(handler)).request()
+    request_id = response.headers["x-amzn-requestid"]
+    assert (response.status, app.yukue.trace(request_id)["status"]) == (502, "refused")
+    assert why in app.yukue("trace", request_id)
+
+
+def test_a_request_to_a_bucket_is_traced_to_its_events(app):
+    s3, queue = app.server.client("s3"), app.cloud.queue()
+    let_send(queue, "s3.amazonaws.com")
+    s3.create_bucket(Bucket="photos")
+    notifications = [{"QueueArn": queue.arn, "Events": ["s3:ObjectCreated:*", "s3:ObjectRemoved:*"]}]
+    s3.put_bucket_notification_configuration(
+        Bucket="photos",
+        NotificationConfiguration={"QueueConfigurations": notifications},
+        SkipDestinationValidation=True,
+    )
+    puts = [s3.put_object(Bucket="photos", Key=key)["ResponseMetadata"]["RequestId"] for key in "abc"]
+    [led_to] = app.yukue.trace(puts[0])["led_to"]
+    [message] = [it for it in queue.take(3) if puts[0] in it["Body"]]
+    assert led_to["id"] == message["MessageId"]
+
+    app.cloud.sqs.delete_queue(QueueUrl=queue.url)
+    deleted = s3.delete_objects(Bucket="photos", Delete={"Objects": [{"Key": key} for key in "abc"]})
+    tree = app.ends_as(deleted["ResponseMetadata"]["RequestId"], "undelivered")
+    assert len(events_of(tree, "kept_undelivered")) == 3

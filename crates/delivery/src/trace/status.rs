@@ -66,7 +66,7 @@ impl Tree {
         let is_unmatched = self.kind == Kind::BusEvent && !self.has(|it| matches!(it, EventKind::Triggered { .. }));
         let CurrentState::Over { summary } = &mut self.trace.now else { return };
         *summary = String::from(match (self.kind, self.status) {
-            (Kind::Invocation, _) => "Ended, or still running",
+            (Kind::Invocation, status) if status != Status::Refused => "Ended, or still running",
             (Kind::Request, Status::Unknown) if is_complete && is_unrecorded && !records_successes => {
                 "Nothing of it waits or has failed. Other answers are recorded only under --dev"
             }

@@ -4,9 +4,11 @@ use std::{sync::Arc, time::Instant};
 
 use aws_protocol::{ApiError, Reply, plain, respond};
 use base::Error;
+use broker::TraceLog;
 use http_body_util::{Either, Full};
 use http_event::Cors;
 use hyper::{StatusCode, body::Incoming};
+use queue::history::EventKind;
 use serde_json::json;
 use service::{Api, Handler, RawCall, Scope, Site, SiteKind, TRACE, body::Limit, header};
 
@@ -109,13 +111,23 @@ async fn invoke(
     let trace_header = signer.and(header(call.request, TRACE)).map(Into::into);
     let name = target.name.clone();
     let invocation = Invocation { id: call.id, payload: payload.into(), trace_header, ..Invocation::default() };
-    let response = match lambda.invoke_target(target, invocation).await.map_err(not_invoked)?.outcome {
-        Outcome::Returned(result) => http_event::from_result_v2(&result, &call.request.method)
-            .inspect_err(|why| tracing::warn!("The URL of {name} answers 502, since in the function's result {why}."))
-            .ok(),
-        Outcome::Failed(_) => None,
+    let finished = lambda.invoke_target(target, invocation).await.map_err(not_invoked)?;
+    let why = match &finished.outcome {
+        Outcome::Returned(result) => match http_event::from_result_v2(result, &call.request.method) {
+            Ok(response) => return Ok(response.map(Full::new)),
+            Err(why) => {
+                tracing::warn!("The URL of {name} answers 502, since in the function's result {why}.");
+                format!("in the function's result {why}")
+            }
+        },
+        Outcome::Failed(_) => "the function has failed".into(),
     };
-    Ok(response.map_or_else(|| plain(StatusCode::BAD_GATEWAY, "Internal Server Error"), |it| it.map(Full::new)))
+    // Under `--dev`, every invocation has its record already.
+    let unrecorded = (!lambda.engine.records_successes()).then(|| lambda.ending_of(&name, &finished));
+    let request = format!("{} to the URL of {name}", call.request.method);
+    let answered = EventKind::Answered { request, status: StatusCode::BAD_GATEWAY.as_u16(), why: Some(why) };
+    lambda.engine.record_events(TraceLog::Failures, call.id, unrecorded.into_iter().chain([answered]).collect()).await;
+    Ok(plain(StatusCode::BAD_GATEWAY, "Internal Server Error"))
 }
 
 fn count(lambda: &Lambda, name: &FunctionName, status: StatusCode, started: Instant) {

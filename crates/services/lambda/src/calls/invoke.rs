@@ -131,15 +131,18 @@ impl Lambda {
         Ok(self.host.invoke(&target, pool.acquire().await, job).await)
     }
 
+    /// Returns how a synchronous call has just ended, for its trace.
+    pub(crate) fn ending_of(&self, name: &FunctionName, finished: &Finished) -> EventKind {
+        let (function, received_at) = (name.to_string(), self.node.clock.now() - finished.duration);
+        match BatchFailure::of_call(&function, finished) {
+            Some(failure) => EventKind::Failed { number: 1, received_at, failure: failure.into() },
+            None => EventKind::Succeeded { function, request_id: finished.id },
+        }
+    }
+
     /// Adds a synchronous call to the trace of the invocation that made it, if any.
     fn record_invocation(&self, target: &Target, finished: &Finished, cause: Option<&str>) {
-        let (id, at, function) = (finished.id, self.node.clock.now(), target.name.to_string());
-        let kind = match BatchFailure::of_call(&function, finished) {
-            Some(failure) => {
-                EventKind::Failed { number: 1, received_at: at - finished.duration, failure: failure.into() }
-            }
-            None => EventKind::Succeeded { function, request_id: id },
-        };
+        let (id, at, kind) = (finished.id, self.node.clock.now(), self.ending_of(&target.name, finished));
         let links = Origin::new(None, cause).map(|origin| TraceRecord::links(id, origin, &self.node.keys));
         let records = links.into_iter().flatten().chain([TraceRecord::of_events(id, vec![Event { at, kind }])]);
         self.engine.record_successes(records.collect());

@@ -18,6 +18,8 @@ mod range;
 mod request_body;
 mod routing;
 
+use std::sync::OnceLock;
+
 use auth::Caller;
 use aws_protocol::{ApiError, Decoded, Protocol};
 use bytes::Bytes;
@@ -57,6 +59,7 @@ pub struct Call<'a> {
     caller: Caller,
     region: &'a str,
     request_id: Uuid,
+    first_event: OnceLock<Uuid>,
     /// The request is in path style, and has the headers that a presigned URL brought in its query.
     request: &'a Parts,
     /// An object's data is still to be read from this.
@@ -68,7 +71,12 @@ pub struct Call<'a> {
 impl Call<'_> {
     fn requester(&self) -> Requester<'_> {
         let trace_header = header(self.request, TRACE).filter(|header| queue::is_trace_header(header));
-        Requester { caller: &self.caller, request_id: self.request_id, trace_header }
+        Requester {
+            caller: &self.caller,
+            request_id: self.request_id,
+            first_event: Some(&self.first_event),
+            trace_header,
+        }
     }
 }
 
@@ -121,6 +129,7 @@ async fn serve(raw: RawCall<'_>, body: &Mutex<RequestBody>) -> Result<AnyReply, 
         caller,
         region,
         request_id: id,
+        first_event: OnceLock::new(),
         request: &request,
         body,
         budget: &services.budget,
@@ -132,5 +141,8 @@ async fn serve(raw: RawCall<'_>, body: &Mutex<RequestBody>) -> Result<AnyReply, 
     let mut reply = model::API.encode(protocol, operation, &output, id);
     *reply.status_mut() = extras.status.unwrap_or(reply.status());
     reply.headers_mut().extend(extras.headers);
+    if let Some(id) = call.first_event.get() {
+        reply.headers_mut().insert(&REQUEST_ID, id.to_string().try_into().expect("an id is a header value"));
+    }
     Ok(reply.map(|xml| extras.body.map_or(Either::Left(xml), Either::Right)))
 }

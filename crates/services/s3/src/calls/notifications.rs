@@ -2,8 +2,9 @@
 
 use auth::{Caller, ServicePrincipal};
 use base::Result;
-use delivery::{Address, Destination, Prepared, Producer, Route, SUBJECT_ATTRIBUTE, Sender};
+use delivery::{Address, Destination, Fate, Prepared, Producer, Route, SUBJECT_ATTRIBUTE, Sender};
 use queue::{Draft, EventSource, RawAttributes};
+use uuid::Uuid;
 
 use crate::{
     Bucket, S3,
@@ -57,7 +58,8 @@ impl S3 {
             }
         }
         for to in to_test {
-            self.notify(bucket.arn(), to, test_message(bucket, by.request_id, self.node.clock.now()), None).await?;
+            let id = self.engine.new_event_id(EventSource::Bucket, &bucket.arn());
+            self.notify(id, bucket.arn(), to, test_message(bucket, by.request_id, self.node.clock.now()), None).await?;
         }
         Ok(())
     }
@@ -65,21 +67,21 @@ impl S3 {
     /// Returns once the message is durable at its destination, or else in `yukue.undelivered`.
     pub(super) async fn notify(
         &self,
+        id: Uuid,
         bucket_arn: String,
         to: Destination,
         message: String,
         trace_header: Option<String>,
-    ) -> Result<()> {
+    ) -> Result<Fate> {
         let mut draft = Draft::json(message);
         if let Destination::Topic(_) = to {
             draft.attributes = RawAttributes::of_texts([(SUBJECT_ATTRIBUTE, "String", SUBJECT)]);
         }
-        let id = self.engine.new_event_id(EventSource::Bucket, &bucket_arn);
         let item = Prepared { id, trace_header, drafts: vec![draft], follows_a_failure: false };
         // As on AWS, the default bus needs no policy to take a service's events.
         let sender = if let Destination::Bus(_) = to { Sender::Server } else { sender(bucket_arn.clone()) };
         let route = Route::new(bucket_arn, sender, Address::Local(to));
-        Ok(self.engine.deliver_one(&route, &item).await.map(drop)?)
+        Ok(self.engine.deliver_one(&route, &item).await?)
     }
 }
 

@@ -10,15 +10,18 @@ use std::{
 };
 
 use base::{Result, Timestamp};
-use delivery::Destination;
+use broker::TraceLog;
+use delivery::{Destination, Fate};
 use parking_lot::Mutex;
+use queue::EventSource;
 use serde::{Deserialize, Serialize};
 use storage::{Blobs, StoreError};
 use tokio::sync::Notify;
+use uuid::Uuid;
 
 use crate::{
     Bucket, Object, S3,
-    definitions::event::{Change, Event},
+    definitions::event::{Change, Event, Requester},
 };
 
 /// An event's blob is named `bucket-events/BUCKET-ID/KEY`. It is not among its bucket's blobs, so it outlasts the bucket.
@@ -45,6 +48,11 @@ struct StoredEvent {
     /// There is one for the notification that wants the change, and one for the bus.
     messages: Vec<(Destination, String)>,
     trace_header: Option<String>,
+    #[serde(default)]
+    id: Option<Uuid>,
+    /// This is the id of its request, if that is not its own.
+    #[serde(default)]
+    request_id: Option<Uuid>,
 }
 
 impl Outbox {
@@ -109,6 +117,10 @@ impl S3 {
         }
         let clock = &self.node.clock;
         let sequencer = self.outbox.next_sequencer(clock.steady(), old.and_then(|old| old.sequencer));
+        let id = self.engine.new_event_id(EventSource::Bucket, &bucket.arn());
+        let request_id = change.by.and_then(|by| by.first_event).map(|first| *first.get_or_init(|| id));
+        let by = change.by.map(|by| Requester { request_id: request_id.unwrap_or(by.request_id), ..by });
+        let change = Change { by, ..change };
         let event = Event { change, bucket, object, sequencer, at: clock.now() };
         let account = &self.node.account;
         let direct = notification.map(|it| (it.to.clone(), event.message(&it.id, account)));
@@ -119,6 +131,8 @@ impl S3 {
             bucket_arn: bucket.arn(),
             messages: direct.into_iter().chain(bucket.notifications.to_event_bus.then(for_bus)).collect(),
             trace_header: change.by.and_then(|by| by.trace_header).map(Into::into),
+            id: Some(id),
+            request_id: request_id.filter(|it| *it != id),
         })
     }
 
@@ -159,9 +173,18 @@ impl S3 {
 
     /// Delivers the event, if it is due, and deletes its blob.
     async fn finish(&self, name: &str, due: Option<StoredEvent>) -> Result<()> {
-        if let Some(StoredEvent { bucket_arn, messages, trace_header, .. }) = due {
+        if let Some(StoredEvent { bucket_arn, messages, trace_header, id, request_id, .. }) = due {
+            let id = id.unwrap_or_else(|| self.engine.new_event_id(EventSource::Bucket, &bucket_arn));
+            let mut log = self.engine.records_successes().then_some(TraceLog::Successes);
             for (to, message) in messages {
-                self.notify(bucket_arn.clone(), to, message, trace_header.clone()).await?;
+                if let Fate::GivenUp(..) =
+                    self.notify(id, bucket_arn.clone(), to, message, trace_header.clone()).await?
+                {
+                    log = Some(TraceLog::Failures);
+                }
+            }
+            if let Some((log, request_id)) = log.zip(request_id) {
+                self.engine.record_request(log, request_id, &bucket_arn, Vec::new(), Some(id)).await;
             }
         }
         self.blobs().delete(name).await?;
@@ -178,10 +201,7 @@ mod tests {
     use storage::faulty::{Faulty, WriteOutcome};
 
     use super::*;
-    use crate::definitions::{
-        event::Requester,
-        notifications::{Notification, Notifications},
-    };
+    use crate::definitions::notifications::{Notification, Notifications};
 
     fn queue() -> QueueName {
         QueueName::new("r", "events").unwrap()

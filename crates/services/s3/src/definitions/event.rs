@@ -1,6 +1,8 @@
 //! The message that tells of a change to an object:
 //! <https://docs.aws.amazon.com/AmazonS3/latest/userguide/notification-content-structure.html>
 
+use std::sync::OnceLock;
+
 use auth::Caller;
 use base::{Account, Timestamp};
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -29,6 +31,8 @@ pub enum EventKind {
 pub struct Requester<'a> {
     pub caller: &'a Caller,
     pub request_id: Uuid,
+    /// A request that makes events goes by the id of the first, so that a trace finds it at the cost of no write.
+    pub first_event: Option<&'a OnceLock<Uuid>>,
     pub trace_header: Option<&'a str>,
 }
 
@@ -56,7 +60,7 @@ impl EventKind {
 impl<'a> Requester<'a> {
     /// This is for a change that no request of S3's API asks for.
     pub fn of(caller: &'a Caller) -> Self {
-        Self { caller, request_id: cluster::new_id(), trace_header: None }
+        Self { caller, request_id: cluster::new_id(), first_event: None, trace_header: None }
     }
 
     pub fn change(self, kind: EventKind) -> Change<'a> {
