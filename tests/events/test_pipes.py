@@ -255,6 +255,18 @@ def test_nothing_overtakes_a_failed_message_of_its_group(cloud, pipes, yukue):
     assert bodies(target, 2) == ["first", "other"]
 
 
+@pytest.mark.parametrize("kind", ["queue", "bus"])
+def test_nothing_overtakes_an_event_that_its_target_refuses(cloud, pipes, yukue, kind):
+    source, bus = cloud.queue(fifo=True), Bus.create(cloud)
+    queue = bus.queue({"source": [{"prefix": "Pipe"}]}, InputPath="$.detail")
+    cloud.sqs.set_queue_attributes(QueueUrl=queue.url, Attributes={"MaximumMessageSize": "1024"})
+    [*_, broken, later] = source.send('{"n":1}', '{"n":2}', "x" * 2000, '{"n":3}')
+    pipes.create(source, {"queue": queue, "bus": bus}[kind], BODY)
+    assert f"comes after {broken['MessageId']}" in yukue.first_failure(later["MessageId"])["message"]
+    assert bodies(queue, 2) == ['{"n":1}', '{"n":2}']
+    bus.delete()
+
+
 def test_a_pipe_has_only_the_permissions_of_its_role(cloud, pipes, yukue):
     source, target = cloud.queue(), cloud.queue()
     consuming = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]

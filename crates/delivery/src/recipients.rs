@@ -23,6 +23,11 @@ pub trait Recipient: Send + Sync {
     /// Tells whether the caller may deliver there. A denial is not logged.
     fn admits(&self, caller: &Caller, to: &Address) -> bool;
 
+    /// Tells whether it is sure not to refuse this draft for its content.
+    fn would_take(&self, _: &Caller, _: &Address, _: &Draft) -> bool {
+        false
+    }
+
     /// Returns the queues in which what it has accepted may be waiting.
     fn queues(&self, to: &Address) -> Vec<QueueName>;
 
@@ -116,6 +121,19 @@ impl Engine {
             Address::Local(Destination::Queue(queue)) => vec![queue.clone()],
             _ => self.recipient(to).map(|recipient| recipient.queues(to)).unwrap_or_default(),
         }
+    }
+
+    /// Tells of each draft whether it is sure not to be refused for its content. Such drafts can be sent together, with
+    /// no risk that one overtakes another which is refused.
+    pub async fn would_take(&self, caller: &Caller, to: &Address, drafts: &[&Draft]) -> Vec<bool> {
+        if let Address::Local(Destination::Queue(queue)) = to {
+            let described = self.broker.describe(&self.access.server(), queue).await;
+            let settings = described.as_ref().map(|(queue, _)| &queue.settings);
+            let fits = |&draft: &&Draft| settings.is_ok_and(|it| draft.clone().check("").refusal(it).is_none());
+            return drafts.iter().map(fits).collect();
+        }
+        let recipient = self.recipient(to);
+        drafts.iter().map(|draft| recipient.as_ref().is_ok_and(|it| it.would_take(caller, to, draft))).collect()
     }
 
     /// Makes one attempt, and returns each message's id there.

@@ -110,6 +110,10 @@ impl Recipient for EventBridge {
         }
     }
 
+    fn would_take(&self, caller: &Caller, to: &Address, draft: &Draft) -> bool {
+        matches!(own(to), Own::Bus(bus) if self.event_of(caller, bus, draft.clone()).is_ok())
+    }
+
     fn queues(&self, to: &Address) -> Vec<QueueName> {
         match own(to) {
             Own::Bus(bus) => self.queues_behind_bus(bus),

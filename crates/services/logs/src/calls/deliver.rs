@@ -64,6 +64,10 @@ impl Recipient for Logs {
         self.with_auth_request(caller, group_in(to), |request| caller.check(request)).is_ok()
     }
 
+    fn would_take(&self, _: &Caller, _: &Address, draft: &Draft) -> bool {
+        draft.body.len() <= MAX_LINE_BYTES
+    }
+
     fn queues(&self, _: &Address) -> Vec<QueueName> {
         Vec::new()
     }

@@ -218,26 +218,34 @@ impl<'a> Execution<'a> {
         answers.into_iter().map(|answer| answer.map(Some).map_err(failure)).collect()
     }
 
-    /// Sends in rounds, with one draft of each group in a round. So none overtakes an earlier one that fails.
+    /// Sends in rounds, so that no draft overtakes an earlier one of its group that fails. Those that the target is sure to
+    /// take share a round, and any other is the only one of its group in its own.
     async fn send_in_order(self, drafts: Vec<(&Message, Result<Draft, Box<Failure>>)>) -> Vec<Sent> {
-        let (mut rounds, mut lengths) = (Vec::<Vec<_>>::new(), HashMap::<_, usize>::new());
+        let Runner { pipes, role, route, .. } = self.runner;
+        let valid = Vec::from_iter(drafts.iter().filter_map(|(_, draft)| draft.as_ref().ok()));
+        let mut foreseen = pipes.engine.would_take(role, &route.to, &valid).await.into_iter();
+        let (mut rounds, mut latest) = (Vec::<Vec<_>>::new(), HashMap::<_, (usize, bool)>::new());
         for (at, (message, draft)) in drafts.into_iter().enumerate() {
-            let length = lengths.entry(&message.group).or_default();
-            if *length == rounds.len() {
+            let is_sure = draft.is_ok() && foreseen.next() == Some(true);
+            let round =
+                latest.get(&message.group).map_or(0, |&(round, was_sure)| round + usize::from(!(was_sure && is_sure)));
+            latest.insert(&message.group, (round, is_sure));
+            if round == rounds.len() {
                 rounds.push(Vec::new());
             }
-            rounds[*length].push((at, message, draft));
-            *length += 1;
+            rounds[round].push((at, message, draft));
         }
+        let held_up = |id: &Uuid| self.refusal(&format!("It comes after {id} in its group, which has failed."));
         let (mut all, mut stopped_by) = (Vec::new(), HashMap::new());
         for round in rounds {
             let (mut places, mut drafts) = (Vec::new(), Vec::new());
             for (at, message, draft) in round {
-                let held_up = |id| Err(self.refusal(&format!("It comes after {id} in its group, which has failed.")));
                 places.push((at, message));
-                drafts.push((message, stopped_by.get(&message.group).map_or(draft, held_up)));
+                drafts.push((message, stopped_by.get(&message.group).map(held_up).map_or(draft, Err)));
             }
             for ((at, message), sent) in places.into_iter().zip(self.send(drafts).await) {
+                // A target can be unavailable for only a part of a round.
+                let sent = sent.and_then(|id| stopped_by.get(&message.group).map(held_up).map_or(Ok(id), Err));
                 if sent.is_err() {
                     stopped_by.entry(&message.group).or_insert(message.id);
                 }

@@ -67,6 +67,14 @@ impl Recipient for Sns {
             .is_ok_and(|(topic, _)| self.with_auth_request("sns:Publish", &topic, |it| caller.check(it)).is_ok())
     }
 
+    fn would_take(&self, _: &Caller, to: &Address, draft: &Draft) -> bool {
+        let Address::Local(Destination::Topic(name)) = to else { return false };
+        self.topics.get(&name.key()).is_some_and(|topic| {
+            let publication = self.publication_of(&topic, draft.clone());
+            publication.check(&topic).is_ok() && publication.into_notification(Uuid::nil(), Default::default()).is_ok()
+        })
+    }
+
     fn queues(&self, to: &Address) -> Vec<QueueName> {
         match self.named_by(to) {
             Ok((_, Some(key))) => {
