@@ -42,7 +42,7 @@ pub static SERVICE: Definition = Definition {
     },
 };
 
-const KEY_LOCKS: usize = 64;
+const KEY_LOCKS: usize = 256;
 
 pub struct S3 {
     node: Arc<Node>,

@@ -9,9 +9,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::BoxStream};
 use redb::{ReadTransaction, ReadableTable, TableDefinition, WriteTransaction};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::{Mutex, OnceCell, oneshot};
 
-use super::file::{DatabaseFile, Layout, RedbResult, blocking};
+use super::file::{DatabaseFile, Layout, RedbResult, blocking, transact};
 use crate::{
     Blobs, Result, Space, StoreError,
     backup::{Item, Sink},
@@ -48,25 +48,48 @@ pub struct BlobFile {
     /// This is set once the uploads that the last process left unfinished are gone.
     swept: OnceCell<()>,
     /// redb takes one writer. The others wait here in order, and not each on a thread with a heap of its own.
-    pub write_lock: Mutex<()>,
+    pub write_lock: Arc<Mutex<()>>,
+    /// Whoever gets the lock commits all of these together, in their order.
+    waiting: parking_lot::Mutex<Vec<Write>>,
 }
+
+struct Write {
+    work: Work,
+    committed: oneshot::Sender<Result<()>>,
+}
+
+type Work = Box<dyn FnOnce(&WriteTransaction) -> RedbResult<()> + Send>;
 
 impl BlobFile {
     pub fn new(file: Arc<DatabaseFile>) -> Self {
-        Self { file, swept: OnceCell::new(), write_lock: Mutex::new(()) }
+        Self { file, swept: OnceCell::new(), write_lock: Arc::default(), waiting: Default::default() }
     }
 
     async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&WriteTransaction) -> RedbResult<T> + Send + 'static,
     ) -> Result<T> {
-        let _write_lock = self.write_lock.lock().await;
-        let is_large = self.file.bytes()? > QUICK_REPAIR_BYTES;
-        let write = self.file.write(move |transaction| {
-            transaction.set_quick_repair(is_large);
-            work(transaction)
-        });
-        write.await
+        let (done, result) = oneshot::channel();
+        let (committed, mut commit) = oneshot::channel();
+        let work = Box::new(move |transaction: &WriteTransaction| work(transaction).map(|it| drop(done.send(it))));
+        self.waiting.lock().push(Write { work, committed });
+        let write_lock = self.write_lock.clone().lock_owned().await;
+        let cut_off = |_| StoreError::Failed("the write was cut off".into());
+        match commit.try_recv() {
+            Ok(outcome) => outcome?,
+            Err(_) => {
+                let (file, writes) = (self.file.clone(), std::mem::take(&mut *self.waiting.lock()));
+                // The lock goes along, so that the others are answered even if this caller leaves.
+                blocking(move || {
+                    commit_together(&file, writes);
+                    drop(write_lock);
+                    Ok(())
+                })
+                .await?;
+                commit.await.map_err(cut_off)??;
+            }
+        }
+        result.await.map_err(cut_off)
     }
 
     /// Blobs must not take the room that the shards need to drain.
@@ -154,6 +177,19 @@ impl Blobs for BlobFile {
         let (bytes, file) = (self.write(move |transaction| unlink(transaction, &name)).await?, self.file.clone());
         blocking(move || file.note_freed(bytes)).await
     }
+}
+
+/// Makes the writes whose callers still wait, all or none. This call blocks.
+fn commit_together(file: &DatabaseFile, writes: Vec<Write>) {
+    let awaited = writes.into_iter().filter(|write| !write.committed.is_closed());
+    let (works, callers): (Vec<_>, Vec<_>) = awaited.map(|write| (write.work, write.committed)).unzip();
+    let outcome = file.using(|database| {
+        transact(database, |transaction| {
+            transaction.set_quick_repair(file.bytes()? > QUICK_REPAIR_BYTES);
+            works.into_iter().try_for_each(|work| work(transaction))
+        })
+    });
+    callers.into_iter().for_each(|caller| drop(caller.send(outcome.clone())));
 }
 
 fn checksum(name: &str, at: u64, chunk: &[u8]) -> u32 {

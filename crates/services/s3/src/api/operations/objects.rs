@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use aws_protocol::ApiError;
 use base::{Error, Result};
 use cluster::link;
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::StreamBody;
 use hyper::{StatusCode, body::Frame};
 use service::body::Direction;
@@ -25,6 +25,8 @@ use crate::{
 };
 
 const MAX_DELETES: usize = 1000;
+/// This many deletions of one request share their commits.
+const DELETES_AT_ONCE: usize = 64;
 
 /// An object's only version is called `null`.
 pub(super) fn refuse_version(id: Option<&str>) -> Result<()> {
@@ -150,14 +152,20 @@ pub async fn delete_objects(s3: &S3, call: &Call<'_>, input: DeleteObjectsReques
     if !(1..=MAX_DELETES).contains(&input.delete.objects.len()) {
         return Err(errors::MALFORMED_XML.error(format!("A request can delete 1 to {MAX_DELETES} objects.")));
     }
+    let mut deletions = Vec::new();
+    for ObjectIdentifier { key, version_id, e_tag } in &input.delete.objects {
+        let precondition =
+            e_tag.as_ref().map_or(Precondition::None, |it| Precondition::Present(Some(unquoted(it).into())));
+        let bucket = &input.bucket;
+        deletions.push(async move {
+            refuse_version(version_id.as_deref())?;
+            s3.delete_object(call.requester(), bucket, key, precondition).await
+        });
+    }
+    let outcomes: Vec<Result<()>> = stream::iter(deletions).buffered(DELETES_AT_ONCE).collect().await;
     let mut deleted = Vec::new();
     let mut failed = Vec::new();
-    for ObjectIdentifier { key, version_id, e_tag } in input.delete.objects {
-        let precondition = e_tag.map_or(Precondition::None, |etag| Precondition::Present(Some(unquoted(&etag).into())));
-        let outcome = match refuse_version(version_id.as_deref()) {
-            Ok(()) => s3.delete_object(call.requester(), &input.bucket, &key, precondition).await,
-            refused => refused,
-        };
+    for (ObjectIdentifier { key, version_id, .. }, outcome) in input.delete.objects.into_iter().zip(outcomes) {
         match outcome {
             Ok(()) => deleted.push(DeletedObject { key: Some(key), version_id }),
             Err(error @ Error::Coded { code: "NoSuchBucket", .. }) => return Err(error),
