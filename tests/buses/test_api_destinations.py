@@ -86,7 +86,10 @@ def test_only_a_passing_failure_is_retried_before_the_dead_letter_queue(bus, end
     event_id = bus.put()
     [letter] = dead.take(1)
     assert (json.loads(letter["Body"])["id"], len(endpoint.seen)) == (event_id, attempts)
-    assert str(status) in letter["MessageAttributes"]["ERROR_MESSAGE"]["StringValue"]
+    told = {name: value["StringValue"] for name, value in letter["MessageAttributes"].items()}
+    assert str(status) in told["ERROR_MESSAGE"]
+    assert (told["ERROR_CODE"], told["RETRY_ATTEMPTS"]) == ("ERROR_FROM_TARGET", str(attempts - 1))
+    assert told.get("EXHAUSTED_RETRY_CONDITION") == ("MaximumRetryAttempts" if status == 503 else None)
 
 
 def test_requests_keep_to_the_rate(bus, endpoint):

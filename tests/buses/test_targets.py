@@ -58,6 +58,17 @@ def test_a_target_that_cannot_work_is_refused(bus, target, reason):
         bus.rule({"Arn": queue_arn("q"), **target})
 
 
+def test_a_dead_letter_has_the_code_of_its_refusal(bus):
+    (dead, config), closed = bus.dead_letters(), bus.cloud.queue()
+    small = bus.queue(**config)
+    bus.cloud.sqs.set_queue_attributes(QueueUrl=small.url, Attributes={"MaximumMessageSize": "1024"})
+    bus.rule({"Arn": closed.arn, **config}, {"Arn": queue_arn("absent"), **config})
+    bus.put({"a": "x" * 2000})
+    told = [letter["MessageAttributes"] for letter in dead.take(3)]
+    codes = {it["TARGET_ARN"]["StringValue"]: it["ERROR_CODE"]["StringValue"] for it in told}
+    assert codes == {small.arn: "INVALID_PARAMETER", closed.arn: "NO_PERMISSIONS", queue_arn("absent"): "NO_RESOURCE"}
+
+
 def test_a_fifo_queue_gets_each_event_in_order(bus):
     queue = bus.queue(fifo=True, SqsParameters={"MessageGroupId": "g"}, InputPath="$.detail.n")
     bus.client.put_events(Entries=[bus.entry({"n": n}) for n in [3, 1, 1, 2]])

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use base::Name;
 use broker::{Filter, Received, TraceLog};
 use delivery::{
-    Address, Attempt, Batch, Consumer, Handler, HttpParameters, Outcome, Owner, RETRY_AFTER, RetryPolicy, Route,
+    Address, Attempt, Batch, Consumer, Handler, HttpParameters, Limit, Outcome, Owner, RETRY_AFTER, RetryPolicy, Route,
     Sender, UNREPORTED_WAIT, in_slots,
 };
 use futures_util::future::join_all;
@@ -20,7 +20,7 @@ use uuid::Uuid;
 use super::{
     link::REQUESTS_AT_ONCE,
     payload::RULE_ATTRIBUTE,
-    run::{Delivery, counts},
+    run::{Delivery, Ending, counts},
 };
 use crate::{
     EventBridge,
@@ -41,7 +41,7 @@ struct Request<'a> {
     id: Uuid,
     trace_header: Option<&'a str>,
     draft: Draft,
-    attempts: u32,
+    ending: Ending,
 }
 
 struct Retries {
@@ -123,15 +123,14 @@ impl EventBridge {
 
     /// Passes on a request that has failed for good, and counts that for its rule.
     async fn give_up_request(&self, api: &Name, request: Request<'_>, failure: &Failure) -> broker::Result<()> {
-        let Request { id, trace_header, draft, attempts } = request;
+        let Request { id, trace_header, draft, ending } = request;
         let sender = self.sender_of(draft.attributes.checked().flatten());
         let route = match &sender {
             Some((rule, target)) => self.route(rule, target),
             None => self.route_without_rule(api),
         };
-        let to = route.to.shown(self.account());
-        let delivery = Delivery { id, trace_header, draft, kind: Kind::Rule, arns: [&route.source, &to] };
-        let dead_letter = self.engine.give_up(&route, &delivery, attempts, failure).await?;
+        let delivery = Delivery { id, trace_header, draft, kind: Kind::Rule, events: self, route: &route, ending };
+        let dead_letter = self.engine.give_up(&route, &delivery, ending.retries + 1, failure).await?;
         sender.iter().for_each(|(rule, _)| self.count(rule, &counts(Kind::Rule, Some(dead_letter))));
         Ok(())
     }
@@ -147,7 +146,12 @@ impl EventBridge {
                 let (id, trace_header) = (message.id, message.trace_header.as_deref());
                 let texts = message.attributes.iter().map(|(name, it)| (&**name, "String", &*it.value));
                 let draft = Draft { attributes: RawAttributes::of_texts(texts), ..Draft::text(&*message.body) };
-                let request = Request { id, trace_header, draft, attempts: message.receive_count.max(1) };
+                let ending = Ending {
+                    code: Some("NO_RESOURCE"),
+                    retries: message.receive_count.saturating_sub(1),
+                    exhausted: None,
+                };
+                let request = Request { id, trace_header, draft, ending };
                 giving_up.push(self.give_up_request(&api.name, request, &failure));
                 // Nothing else leads from an event to a request that has had no attempt.
                 let origin = Origin::new(message.parent, trace_header);
@@ -189,7 +193,9 @@ impl Handler for Dispatcher {
         let attempted = match attempt.is_too_old(&Retries { policy, asked: None }, &clock.timeline(), clock.steady()) {
             true => Err((Failure::saying(FailureKind::TooOld, "It has reached its MaximumEventAgeInSeconds."), None)),
             false => {
-                events.attempt(&api, HttpParameters::among(message.attributes.iter()), message.body.text().into()).await
+                events
+                    .request_once(&api, HttpParameters::among(message.attributes.iter()), message.body.text().into())
+                    .await
             }
         };
         let Err((failure, asked)) = attempted else {
@@ -202,10 +208,18 @@ impl Handler for Dispatcher {
             return Outcome::Failed(failure, Some(wait));
         }
 
+        let ending = Ending {
+            code: Some(if events.connection_of(&api).is_some() { "ERROR_FROM_TARGET" } else { "CONNECTION_FAILURE" }),
+            retries: attempt.number.saturating_sub(1),
+            exhausted: match failure.kind {
+                FailureKind::TooOld => Some(Limit::Age),
+                FailureKind::Unavailable => retry.err(),
+                _ => None,
+            },
+        };
         let mut draft = Draft::text(message.body.text());
         message.attributes.iter().for_each(|attribute| draft.attributes.add(attribute));
-        let request =
-            Request { id: message.id, trace_header: message.trace_header.as_deref(), draft, attempts: attempt.number };
+        let request = Request { id: message.id, trace_header: message.trace_header.as_deref(), draft, ending };
         match events.give_up_request(&self.name, request, &failure).await {
             Ok(()) => Outcome::Removed(RemovalReason::GivenUp, Some(failure)),
             Err(_) => Outcome::Postponed(UNREPORTED_WAIT),

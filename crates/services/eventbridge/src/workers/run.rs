@@ -1,7 +1,7 @@
 //! Delivers a run or some events to one target, and counts that in the metrics.
 
 use base::Timestamp;
-use delivery::{Address, DeadLetter, Destination, Fate, Item, Route, Sender};
+use delivery::{Address, DeadLetter, Destination, Fate, Item, Limit, Obstacle, Route, Sender};
 use queue::{
     Draft, EventSource, RawAttributes,
     history::{Failure, FailureKind},
@@ -22,8 +22,28 @@ pub(super) struct Delivery<'a> {
     pub trace_header: Option<&'a str>,
     pub draft: Draft,
     pub kind: Kind,
-    /// These are the ARNs of the schedule or the rule, and of the target.
-    pub arns: [&'a str; 2],
+    pub events: &'a EventBridge,
+    pub route: &'a Route,
+    pub ending: Ending,
+}
+
+/// What a rule's dead letter says of its delivery. The default is for a target's refusal of the first attempt.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ending {
+    /// This is one of AWS's codes: <https://docs.aws.amazon.com/eventbridge/latest/userguide/eb-rule-dlq.html>
+    pub code: Option<&'static str>,
+    pub retries: u32,
+    pub exhausted: Option<Limit>,
+}
+
+impl Delivery<'_> {
+    fn error_code(&self) -> &'static str {
+        self.ending.code.unwrap_or_else(|| match self.events.engine.obstacle(self.route) {
+            Some(Obstacle::Missing) => "NO_RESOURCE",
+            Some(Obstacle::Denied) => "NO_PERMISSIONS",
+            None => "INVALID_PARAMETER",
+        })
+    }
 }
 
 impl Item for Delivery<'_> {
@@ -41,12 +61,21 @@ impl Item for Delivery<'_> {
 
     /// Returns the body with the reason in attributes, and the body alone.
     fn dead_letters(&self, failure: &Failure) -> Vec<Draft> {
-        let [schedule, target] = self.arns;
-        let attributes = RawAttributes::of_texts([
-            ("ERROR_MESSAGE", "String", &*base::sendable(&format!("{target}: {}", failure.error()))),
-            (self.kind.choose("SCHEDULE_ARN", "RULE_ARN"), "String", schedule),
-            ("TARGET_ARN", "String", target),
-        ]);
+        let (target, retries) = (self.route.to.shown(self.events.account()), self.ending.retries.to_string());
+        let message = base::sendable(&format!("{target}: {}", failure.error()));
+        let mut texts = vec![
+            ("ERROR_MESSAGE", &*message),
+            (self.kind.choose("SCHEDULE_ARN", "RULE_ARN"), &self.route.source),
+            ("TARGET_ARN", &target),
+        ];
+        if self.kind == Kind::Rule {
+            texts.extend([("ERROR_CODE", self.error_code()), ("RETRY_ATTEMPTS", &retries)]);
+            texts.extend(self.ending.exhausted.map(|limit| match limit {
+                Limit::Attempts => ("EXHAUSTED_RETRY_CONDITION", "MaximumRetryAttempts"),
+                Limit::Age => ("EXHAUSTED_RETRY_CONDITION", "MaximumEventAgeInSeconds"),
+            }));
+        }
+        let attributes = RawAttributes::of_texts(texts.into_iter().map(|(name, text)| (name, "String", text)));
         let plain = Draft { body: self.draft.body.clone(), ..Draft::default() };
         vec![Draft { attributes, ..plain.clone() }, plain]
     }
@@ -80,7 +109,15 @@ impl EventBridge {
         let (route, to) = (self.route(schedule, target), target.to.arn(self.account()));
         let id = self.engine.new_event_id(EventSource::Schedule, &route.source);
         let draft = payload::for_run(schedule, target, id, due, self.account());
-        let delivery = Delivery { id, trace_header: None, draft, kind: schedule.kind, arns: [&route.source, &to] };
+        let delivery = Delivery {
+            id,
+            trace_header: None,
+            draft,
+            kind: schedule.kind,
+            events: self,
+            route: &route,
+            ending: Ending::default(),
+        };
         let fate = self.engine.deliver_one(&route, &delivery).await?;
         self.count_fates(schedule, target, [&fate]);
         Ok(if let Fate::GivenUp(failure, _) = fate { Some(format!("{to}: {}", failure.error())) } else { None })
@@ -93,17 +130,20 @@ impl EventBridge {
         target: &Target,
         events: &[(usize, &Event)],
     ) -> Vec<(usize, broker::Error)> {
-        let (route, to) = (self.route(rule, target), target.to.arn(self.account()));
+        let route = self.route(rule, target);
         let (mut positions, mut deliveries, mut fates) = (Vec::new(), Vec::new(), Vec::new());
         for &(position, event) in events {
-            let delivery = Delivery {
+            let mut delivery = Delivery {
                 id: event.id,
                 trace_header: event.trace_header.as_deref(),
                 draft: payload::for_event(rule, &route.source, target, event),
                 kind: Kind::Rule,
-                arns: [&route.source, &to],
+                events: self,
+                route: &route,
+                ending: Ending::default(),
             };
             if event.is_forwarded && matches!(target.to, Destination::Bus(_)) {
+                delivery.ending.code = Some("THIRD_ACCOUNT_HOP_DETECTED");
                 let failure = Failure::saying(FailureKind::Refused, SECOND_HOP);
                 let dead_letter = self.engine.give_up(&route, &delivery, 1, &failure).await;
                 fates.push((position, dead_letter.map(|it| Fate::GivenUp(failure.into(), it))));
