@@ -9,6 +9,7 @@ import pytest
 from buses.helpers import Bus, Endpoint
 from commands.helpers import Yukue
 from events.helpers import bodies, lax_client, not_valid
+from monitor.helpers import alarm_on, metric, whole
 
 from harness import REGION, eventually
 from harness.functions import ACCOUNT, ROLE, filters, numbered, part_of, policy, refused, trusting
@@ -301,6 +302,21 @@ def test_what_a_pipe_can_not_have_is_refused_by_name(cloud, events, pipes):
     ]:
         with not_valid(reason):
             pipes.create(source, target, **settings)
+
+
+def test_an_execution_is_measured_and_alarms_can_watch_that(cloud, pipes):
+    name, watch = pipes.create(cloud.queue("one"), cloud.queue()), cloud.server.client("cloudwatch")
+
+    def series(measure):
+        return metric("AWS/EventBridge/Pipes", measure, PipeName=name)
+
+    duration = eventually(lambda: whole(watch, series("Duration")), 30)
+    assert (duration["SampleCount"], duration["Unit"]) == (1, "Milliseconds")
+    assert whole(watch, series("Concurrency"))["Maximum"] == 1
+    assert whole(watch, metric("AWS/EventBridge/Pipes", "Concurrency", AwsAccountId=ACCOUNT))["Maximum"] >= 1
+    for measure in ["Duration", "Concurrency", "ExecutionThrottled", "ExecutionTimeout"]:
+        watch.put_metric_alarm(**alarm_on(series(measure), name))
+    watch.delete_alarms(AlarmNames=[name])
 
 
 def test_a_pipe_goes_on_after_a_kill(own_events):

@@ -51,6 +51,8 @@ pub struct Pipes {
     lambda: Arc<Lambda>,
     recorder: Arc<Recorder>,
     pipes: Table<Pipe>,
+    /// Each execution under way holds a clone of this.
+    executions: Arc<()>,
     tasks: Tasks,
 }
 
@@ -59,6 +61,7 @@ impl Pipes {
         let Core { node, access, broker, recorder, .. } = Core::clone(services);
         let started = Arc::new(Self {
             pipes: Table::open(&node, "pipes")?,
+            executions: Arc::default(),
             tasks: Tasks::new(&node),
             engine: services.get::<Engine>().clone(),
             events: services.get::<EventBridge>().clone(),

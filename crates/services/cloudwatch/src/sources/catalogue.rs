@@ -6,8 +6,8 @@ use super::{Meter, of_function, of_queue};
 use crate::definitions::{LAMBDA, MetricStat, SQS, Subject};
 
 /// Each has a namespace, its sets of dimensions with their names sorted, and the metrics that are reported for them. The
-/// metrics about throttling never have a point, as nothing is throttled.
-const REPORTED: [(&str, &[&str], &str); 11] = [
+/// metrics about the throttling of rules and schedules never have a point, and nor has a pipe's `ExecutionTimeout`.
+const REPORTED: [(&str, &[&str], &str); 12] = [
     (
         LAMBDA,
         &["", "FunctionName", "FunctionName Resource"],
@@ -38,9 +38,11 @@ const REPORTED: [(&str, &[&str], &str); 11] = [
     (
         "AWS/EventBridge/Pipes",
         &["PipeName"],
-        "Invocations EventCount ExecutionFailed ExecutionPartiallyFailed EnrichmentStageFailed TargetStageFailed \
-         TargetStagePartiallyFailed TargetStageSkipped",
+        "EventCount ExecutionFailed ExecutionPartiallyFailed EnrichmentStageFailed TargetStageFailed \
+         TargetStagePartiallyFailed TargetStageSkipped Duration EnrichmentStageDuration TargetStageDuration EventSize \
+         ExecutionTimeout",
     ),
+    ("AWS/EventBridge/Pipes", &["AwsAccountId", "PipeName"], "Concurrency ExecutionThrottled Invocations"),
     (
         "AWS/ApiGateway",
         &["ApiName", "ApiName Stage", "ApiName Method Resource Stage"],
@@ -88,9 +90,9 @@ fn known_in(subject: &Subject) -> Vec<Known> {
 
 fn unit_of(metric: &str) -> &'static str {
     match metric {
-        "PublishSize" => "Bytes",
+        "PublishSize" | "EventSize" => "Bytes",
         "TargetResponseTime" => "Seconds",
-        _ if metric.ends_with("Latency") => "Milliseconds",
+        _ if metric.ends_with("Latency") || metric.ends_with("Duration") => "Milliseconds",
         _ => "Count",
     }
 }

@@ -3,7 +3,11 @@
 //! Without an enrichment each event is one message, and fails alone. What an enrichment returns can't be matched to the
 //! messages, so each such event stands for the whole batch.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
 
 use base::{Error, FunctionName, counted};
 use broker::Received;
@@ -34,7 +38,27 @@ type Sent = Result<Option<Uuid>, Box<Failure>>;
 
 impl<'a> Execution<'a> {
     pub async fn run(self, events: Vec<Event>) -> Vec<Outcome> {
-        self.count(&[("Invocations", 1), ("EventCount", self.batch.len())]);
+        let Runner { pipes, scope, account_scope, executions, .. } = self.runner;
+        let under_way = [(scope, executions.clone()), (account_scope, pipes.executions.clone())];
+        for (scope, executions) in &under_way {
+            let concurrency = (Arc::strong_count(executions) - 1) as f64;
+            pipes.recorder.add_values(scope, &[("Invocations", "Count", 1.0), ("Concurrency", "Count", concurrency)]);
+        }
+        self.count(&[("EventCount", self.batch.len())]);
+        let bytes: usize = events.iter().map(Event::size).sum();
+        pipes.recorder.add_values(scope, &[("EventSize", "Bytes", bytes as f64)]);
+        self.timed("Duration", self.run_stages(events)).await
+    }
+
+    async fn timed<T>(self, metric: &'static str, stage: impl Future<Output = T>) -> T {
+        let began = Instant::now();
+        let result = stage.await;
+        let value = (metric, "Milliseconds", began.elapsed().as_secs_f64() * 1e3);
+        self.runner.pipes.recorder.add_values(&self.runner.scope, &[value]);
+        result
+    }
+
+    async fn run_stages(self, events: Vec<Event>) -> Vec<Outcome> {
         let events = match self.enriched(events).await {
             Ok(events) => events,
             Err(outcomes) => {
@@ -47,11 +71,14 @@ impl<'a> Execution<'a> {
             return self.all_done();
         }
         let target = &self.runner.plan.target;
-        let outcomes = match (target.awaited_function(), &target.to) {
-            (Some(function), _) => self.call(function, &events).await,
-            (None, Destination::Function(_)) => self.call_later(&events).await,
-            (None, _) => self.send_each(&events).await,
+        let stage = async {
+            match (target.awaited_function(), &target.to) {
+                (Some(function), _) => self.call(function, &events).await,
+                (None, Destination::Function(_)) => self.call_later(&events).await,
+                (None, _) => self.send_each(&events).await,
+            }
         };
+        let outcomes = self.timed("TargetStageDuration", stage).await;
         match outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Failed(..))).count() {
             0 => {}
             all if all == outcomes.len() => self.count(&[("TargetStageFailed", 1), ("ExecutionFailed", 1)]),
@@ -88,7 +115,8 @@ impl<'a> Execution<'a> {
     async fn enriched(self, events: Vec<Event>) -> Result<Vec<Event>, Vec<Outcome>> {
         let plan = &self.runner.plan;
         let Some(function) = &plan.enrichment else { return Ok(events) };
-        let invoked = self.invoke(function, &events, plan.enrichment_template.as_deref()).await;
+        let stage = self.invoke(function, &events, plan.enrichment_template.as_deref());
+        let invoked = self.timed("EnrichmentStageDuration", stage).await;
         let finished = invoked.map_err(|failure| self.all_failed(&failure))?;
         if finished.outcome.is_failure() {
             return Err(self.outcomes_of(function, &finished, &BatchResult::AllFailed));
@@ -122,6 +150,9 @@ impl<'a> Execution<'a> {
         let payload = self.payload(events, template, PAYLOAD_BYTES)?.into();
         let source = format!("{} from pipe {}", counted(self.batch.len(), "message"), plan.variables.name);
         let invoked = pipes.lambda.invoke_for_messages(role, function, payload, &self.messages(), source).await;
+        let throttled = [("ExecutionThrottled", usize::from(matches!(invoked, Err(Error::Throttled))))];
+        self.count(&throttled);
+        pipes.recorder.count(&self.runner.account_scope, &throttled);
         invoked.map_err(|error| match error {
             Error::Throttled | Error::Unavailable(_) => self.failure(FailureKind::Unavailable, &error.to_string()),
             _ => self.refusal(&error.to_string()),

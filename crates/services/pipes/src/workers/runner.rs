@@ -22,6 +22,7 @@ use crate::{
     definitions::{Event, Pipe, Plan},
 };
 
+const NAMESPACE: &str = "AWS/EventBridge/Pipes";
 const BATCHES_AT_ONCE: usize = 32;
 /// This many loops receive batches side by side. A pipe with a window has only one.
 const RECEIVE_LOOPS: usize = 8;
@@ -36,6 +37,9 @@ pub struct Runner {
     pub role: Caller,
     pub route: Route,
     pub scope: Scope,
+    pub account_scope: Scope,
+    /// Each of its executions under way holds a clone of this.
+    pub executions: Arc<()>,
     pipe: Arc<Pipe>,
     filter: Option<Filter>,
 }
@@ -66,7 +70,9 @@ impl Pipes {
         let runner = Arc::new(Runner {
             pipes: self.clone(),
             route: self.route(&pipe, plan.target.to.clone()),
-            scope: Scope::new(&pipe.name.region, "AWS/EventBridge/Pipes", Some(("PipeName", &pipe.name.name))),
+            scope: Scope::new(&pipe.name.region, NAMESPACE, Some(("PipeName", &pipe.name.name))),
+            account_scope: Scope::new(&pipe.name.region, NAMESPACE, Some(("AwsAccountId", self.account().id()))),
+            executions: Arc::default(),
             filter: plan.filter(),
             plan,
             role,
