@@ -114,6 +114,13 @@ def test_a_filter_deletes_what_it_does_not_match_and_the_trace_says_so(cloud, pi
     assert f"matched no filter of pipe {name}" in yukue("trace", unwanted["MessageId"])
 
 
+@pytest.mark.parametrize("criteria", [{}, {"Filters": []}])
+def test_a_filter_that_is_removed_is_no_longer_described(cloud, pipes, criteria):
+    name = pipes.create(cloud.queue(), cloud.queue(), SourceParameters=filters('{"body": ["a"]}'))
+    pipes.client.update_pipe(Name=name, RoleArn=ROLE, SourceParameters={"FilterCriteria": criteria})
+    assert pipes.describe(name)["SourceParameters"] == {}
+
+
 def test_a_template_reads_into_the_body_and_has_the_reserved_variables(cloud, pipes):
     source, target = cloud.queue(), cloud.queue()
     template = """{"n": <$.body.items[1].n>, "who": <$.body.who>, "text": "Hi <$.body.who>",

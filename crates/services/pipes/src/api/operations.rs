@@ -54,7 +54,11 @@ pub async fn delete_pipe(pipes: &Pipes, call: &Call<'_>, input: DeletePipeReques
 
 pub async fn describe_pipe(pipes: &Pipes, call: &Call<'_>, input: DescribePipeRequest) -> Result<DescribePipeResponse> {
     let pipe = pipes.pipe(&call.caller, "pipes:DescribePipe", &Name::new(call.region, &input.name))?;
-    let settings = pipe.request()?;
+    let mut settings = pipe.request()?;
+    // An empty `FilterCriteria` is how an update removes the filters.
+    if let Some(parameters) = &mut settings.source_parameters {
+        parameters.filter_criteria.take_if(|it| it.filters.as_ref().is_none_or(Vec::is_empty));
+    }
     Ok(DescribePipeResponse {
         arn: Some(Pipe::arn_of(&pipe.name, pipes.account())),
         name: Some(input.name),
