@@ -50,6 +50,7 @@ def test_numbers_stay_as_they_were_written(bus):
         ({"Input": "1", "InputPath": "$.detail"}, "Only one of"),
         ({"InputTransformer": {"InputTemplate": "<who>"}}, "invalid placeholder who"),
         ({"HttpParameters": {"PathParameterValues": ["a"]}}, "no API destination"),
+        ({"Arn": f"arn:aws:sns:{REGION}:{ACCOUNT}:t.fifo"}, "can't be a FIFO topic"),
         ({"Arn": f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/default"}, "RoleArn is required"),
     ],
 )

@@ -138,6 +138,9 @@ fn destination(arn: &str, kind: Kind, region: &str, account: &Account) -> Result
     let is_served =
         |to: &Destination| kind == Kind::Rule || !matches!(to, Destination::LogGroup(_) | Destination::Api(_));
     match Destination::from_arn(arn, account).filter(is_served) {
+        Some(to @ Destination::Topic(_)) if to.is_fifo() => {
+            Err(Error::invalid(format!("As on AWS, a target can't be a FIFO topic, and {arn} is one.")))
+        }
         Some(to) if to.region() == region || matches!(to, Destination::Bus(_)) => Ok(to),
         Some(_) => Err(Error::invalid(format!("A target must be in the region {region}, and {arn} is not."))),
         None => {
