@@ -92,6 +92,16 @@ def test_only_a_passing_failure_is_retried_before_the_dead_letter_queue(bus, end
     assert told.get("EXHAUSTED_RETRY_CONDITION") == ("MaximumRetryAttempts" if status == 503 else None)
 
 
+def test_a_request_that_lacks_a_path_parameter_is_not_made(bus, endpoint):
+    (dead, config), to = bus.dead_letters(), target(bus, f"{endpoint.url}/users/*/x")
+    bus.rule({**to, **config, "HttpParameters": {"PathParameterValues": ["$.detail.id"]}})
+    bus.rule({**to, **config}, pattern={"source": ["other"]})
+    entries = [bus.entry(), bus.entry({"id": None}), bus.entry({"id": ""}), bus.entry(Source="other")]
+    bus.client.put_events(Entries=entries)
+    errors = [letter["MessageAttributes"]["ERROR_MESSAGE"]["StringValue"] for letter in dead.take(4)]
+    assert all("path parameter is missing" in error for error in errors) and not endpoint.seen
+
+
 def test_requests_keep_to_the_rate(bus, endpoint):
     bus.rule(target(bus, endpoint.url, InvocationRateLimitPerSecond=10))
     began = time.monotonic()

@@ -88,7 +88,12 @@ impl Target {
         let mut filled = self.http.clone()?;
         for value in filled.path.iter_mut().chain(filled.headers.values_mut()).chain(filled.query.values_mut()) {
             if let Some(path) = JsonPath::parse(value) {
-                *value = path.find_in(&event.text).as_deref().map(plain_text).unwrap_or_default();
+                *value = path
+                    .find_in(&event.text)
+                    .as_deref()
+                    .filter(|json| *json != "null")
+                    .map(plain_text)
+                    .unwrap_or_default();
             }
         }
         Some(filled)

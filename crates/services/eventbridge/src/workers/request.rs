@@ -74,6 +74,9 @@ fn url(endpoint: &str, path_values: &[String], query: &str) -> Result<Uri, Failu
     if path_values.iter().any(|value| value == "." || value == "..") {
         return Err(Failure::Permanent("a path parameter is . or ..".into()));
     }
+    if (0..given.path().matches('*').count()).any(|at| path_values.get(at).is_none_or(String::is_empty)) {
+        return Err(Failure::Permanent("a path parameter is missing or empty".into()));
+    }
     let fill =
         |path: String, value: &String| path.replacen('*', &utf8_percent_encode(value, NOT_IN_A_SEGMENT).to_string(), 1);
     let path = path_values.iter().fold(given.path().to_owned(), fill);
