@@ -125,9 +125,17 @@ def test_an_unknown_operation_or_service_is_named(server, service, path, headers
     assert named in reply[2].decode()
 
 
-def test_an_sdk_can_read_the_refusal_of_an_unknown_service(server):
-    with refused(400, "InvalidAction", message="yukue does not implement the service 'rds'."):
-        server.client("rds").describe_db_instances()
+@pytest.mark.parametrize(
+    ("service", "operation", "code"),
+    [
+        ("rds", "describe_db_instances", "InvalidAction"),
+        ("route53", "list_hosted_zones", "InvalidAction"),
+        ("schemas", "list_registries", "UnknownOperationException"),
+    ],
+)
+def test_an_sdk_can_read_the_refusal_of_an_unknown_service(server, service, operation, code):
+    with refused(400, code, message=f"yukue does not implement the service '{service}'."):
+        getattr(server.client(service), operation)()
 
 
 @pytest.mark.parametrize("chunked", [False, True], ids=["with a length", "chunked"])

@@ -1,6 +1,7 @@
 //! Finds the API that a request is for. All share one port.
 
 use auth::sigv4::RequestSignature;
+use aws_protocol::Protocol;
 use hyper::http::request::Parts;
 use service::{Api, Definition, Handler, Services, Site, TARGET, header};
 
@@ -16,6 +17,20 @@ pub enum Route<'a> {
     Unnamed,
     /// The request names a service that we don't have.
     Unknown(&'a str),
+}
+
+/// Returns the protocol of a request to a service that we don't have, unless the client can read SQS's errors. Those come
+/// in AWS JSON or in Query, whose XML is also that of the services which speak REST with XML.
+pub fn protocol_unlike_sqs(service: &str, request: &Parts) -> Option<Protocol> {
+    if header(request, "smithy-protocol").is_some() {
+        return Some(Protocol::Cbor);
+    }
+    let content_type = header(request, "content-type").unwrap_or_default();
+    let is_like_sqs = header(request, TARGET).is_some()
+        || content_type.starts_with("application/x-www-form-urlencoded")
+        || request.uri.query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with("Action=")))
+        || ["cloudfront", "route53"].contains(&service);
+    (!is_like_sqs).then_some(Protocol::RestJson)
 }
 
 impl Registry {

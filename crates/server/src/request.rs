@@ -10,7 +10,14 @@ use hyper::{Method, body::Incoming, header::HeaderName, http::request::Parts};
 use service::{AnyReply, Handler, RawCall, Services, TIME, body::discard, unavailable};
 use uuid::Uuid;
 
-use crate::{Server, admission::RequestBody, browser, connection::Connection, registry::Route, relay::Leader};
+use crate::{
+    Server,
+    admission::RequestBody,
+    browser,
+    connection::Connection,
+    registry::{Route, protocol_unlike_sqs},
+    relay::Leader,
+};
 
 /// The server answers these itself, or has the console do so.
 #[derive(Clone, Copy, PartialEq)]
@@ -178,6 +185,11 @@ impl Server {
     }
 
     fn refusal(&self, call: RawCall, route: Route, error: &ApiError) -> AnyReply {
+        if let Route::Unknown(service) = route
+            && let Some(protocol) = protocol_unlike_sqs(service, call.request)
+        {
+            return protocol.error(error, call.id).map(Either::Left);
+        }
         (self.registry.api(route).error_reply)(call.request, error, call.id).map(Either::Left)
     }
 }
