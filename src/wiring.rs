@@ -13,6 +13,7 @@ pub static SERVICES: &[&Definition] = &[
     &cloudwatch::SERVICE,
     &eventbridge::SERVICE,
     &pipes::SERVICE,
+    &apigateway::SERVICE,
     &s3::SERVICE,
     &secretsmanager::SERVICE,
     &ssm::SERVICE,

@@ -61,7 +61,7 @@ class Renderer:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.shapes = model.shapes
-        self.protocols: list[str] = model.settings.get("protocols") or model.metadata["protocols"]
+        self.protocols: list[str] = model.settings.get("protocols") or model.metadata.get("protocols", [])
         self.title: str = model.settings.get("title") or model.metadata["serviceId"]
         self.patterns: dict[tuple[str, str | None], str] = {}
         self.statics: dict[str, str] = {}
@@ -300,4 +300,5 @@ class DocumentRenderer(Renderer):
             required = ".required()" if member_name in shape.get("required", []) else ""
             own = {"shape": member["shape"], "alias": alias}
             lines.append(f"        {self.member(member.get('locationName', member_name), own)}{required},")
-        return "\n".join([*lines, "    ])", *self.structure_options(shape), "));"])
+        ignored = [member.get("locationName", name) for name, member in shape.get("ignored", {}).items()]
+        return "\n".join([*lines, "    ])", *self.structure_options({**shape, "ignored": ignored}), "));"])

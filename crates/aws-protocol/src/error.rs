@@ -151,8 +151,7 @@ impl Protocol {
             add_header(HeaderName::from_static("x-amzn-query-error"), &format!("{code};{party}"));
         }
         if let Some(hint) = &error.hint {
-            let hint = &hint[..hint.floor_char_boundary(MAX_HINT_BYTES)];
-            add_header(HINT, &utf8_percent_encode(hint, ESCAPED_IN_HINTS).to_string());
+            add_hint(reply.headers_mut(), hint);
         }
         reply
     }
@@ -161,6 +160,11 @@ impl Protocol {
     fn is_query_compatible(self) -> bool {
         matches!(self, Self::Cbor) || self.content_type().ends_with("1.0")
     }
+}
+
+pub fn add_hint(headers: &mut HeaderMap, hint: &str) {
+    let encoded = utf8_percent_encode(&hint[..hint.floor_char_boundary(MAX_HINT_BYTES)], ESCAPED_IN_HINTS).to_string();
+    headers.insert(HINT, encoded.parse().expect("the text is printable ASCII"));
 }
 
 fn rest_body(error: &ApiError) -> serde_json::Value {

@@ -37,7 +37,7 @@ use serde::Deserialize;
 
 pub use api::{Api, Decoded, Operation, Running, Wire};
 pub use document::{Data, Document, Shaped};
-pub use error::{ApiError, HINT, with_hint_in};
+pub use error::{ApiError, HINT, add_hint, with_hint_in};
 pub use error_table::{ErrorShape, ErrorTable};
 pub use form::Form;
 pub use json::to_json;

@@ -3,6 +3,7 @@
 //! [`Snapshot::take`] gathers the facts, and [`Snapshot::findings`] checks them with no I/O.
 
 mod alarms;
+mod apis;
 mod dead_letters;
 mod deliveries;
 mod disk;
@@ -105,6 +106,7 @@ pub async fn findings(services: &Services, caller: &Caller) -> base::Result<Vec<
     let (backlogs, node) = (services.get::<Engine>().backlogs(caller).await.unwrap_or_default(), &services.node);
     findings.extend(backlogs.iter().filter_map(|it| deliveries::check_backlog(it, node.clock.now(), &node.account)));
     findings.extend(feeders::check(services, caller));
+    findings.extend(services.get::<apigateway::ApiGateway>().faults(caller).iter().map(apis::check));
     findings.extend(services.cluster(caller)?.iter().flat_map(nodes::check_cluster));
     findings.extend(services.node.store.disk().and_then(disk::check_disk));
     findings.sort_by_key(|finding| finding.severity);

@@ -43,6 +43,11 @@ pub trait Environment {
         None
     }
 
+    /// Returns a text that has been joined, with this server's addresses in the place of those that AWS would give.
+    fn with_local_addresses(&self, text: String) -> String {
+        text
+    }
+
     /// It is told what a function has made of a text, which is secret if the text is.
     fn derive(&self, _text: &str, _results: &[&str]) {}
 

@@ -13,9 +13,36 @@ pub(crate) const UNREADABLE: &str = "Fn::UnreadableInclude";
 /// This is how deep a resource's `Properties` are.
 const PROPERTIES_DEPTH: usize = 3;
 
+/// Each of these types can name the file that has its OpenAPI document, in place of the property that has that itself.
+const DEFINITION_FILES: [(&str, &str, &str); 4] = [
+    ("AWS::ApiGateway::RestApi", "BodyS3Location", "Body"),
+    ("AWS::ApiGatewayV2::Api", "BodyS3Location", "Body"),
+    ("AWS::Serverless::Api", "DefinitionUri", "DefinitionBody"),
+    ("AWS::Serverless::HttpApi", "DefinitionUri", "DefinitionBody"),
+];
+
+/// Tells whether a property stands for a file that can't be read.
+pub fn is_unreadable(property: Option<&Value>) -> bool {
+    property.is_some_and(|it| !it[UNREADABLE].is_null())
+}
+
+fn include_definition_file(entry: &mut Value) -> Option<()> {
+    let (_, file, body) = DEFINITION_FILES.into_iter().find(|(kind, ..)| entry["Type"] == *kind)?;
+    let properties = entry.get_mut("Properties")?.as_object_mut()?;
+    let named = properties.shift_remove(file)?;
+    let in_bucket = named.get("Bucket").map(|bucket| json!({ "Fn::Join": ["/", ["s3:/", bucket, named["Key"]]] }));
+    let call = json!({ "Name": "AWS::Include", "Parameters": { "Location": in_bucket.unwrap_or(named) } });
+    properties.insert(body.into(), json!({ TRANSFORM: call })).map(drop)
+}
+
 impl Resolver<'_> {
     pub(crate) fn with_includes(&self) -> Result<Members> {
         let mut sections = self.template.sections.clone();
+        for entry in
+            sections.get_mut("Resources").and_then(Value::as_object_mut).into_iter().flat_map(Members::values_mut)
+        {
+            include_definition_file(entry);
+        }
         for (name, section) in sections.iter_mut().filter(|(name, _)| *name != "Parameters") {
             self.locate(&format!("/{name}"), self.include_in(section, 1))?;
         }

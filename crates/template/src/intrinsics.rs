@@ -118,6 +118,12 @@ impl Resolver<'_> {
             ("Transform", _) => return fail(word, "yukue runs no macros, and has only the transform AWS::Include."),
             _ => return fail(word, format!("yukue has no function {name}.")),
         };
+        let value = match value {
+            Value::String(text) if ["Join", "Sub"].contains(&word) => {
+                self.environment.with_local_addresses(text).into()
+            }
+            other => other,
+        };
         self.count_bytes(value.as_str().map_or(0, str::len)).map(|()| value)
     }
 

@@ -36,10 +36,11 @@ pub use coercion::coerce;
 pub use dynamic_references::is_unresolved;
 pub use environment::{Environment, Evaluation, Lookup, ResourceSummary, ReturnValues, StackContext};
 pub use files::{LocalFile, NESTED_STACK_TYPES};
+pub use includes::is_unreadable;
 pub use outputs::Output;
 pub use parameters::{Parameter, ParameterValue};
 pub use properties::Properties;
-pub use read::read_settings;
+pub use read::{read_document, read_settings};
 pub use resolver::Resolver;
 
 pub const MAX_BYTES: usize = 4 << 20;
@@ -108,6 +109,8 @@ pub struct Resource {
     pointer: String,
     /// SAM has generated the resource. Only then can it have the properties that are SAM's own.
     pub is_generated: bool,
+    /// A reference can also name a generated resource by this, as in `!Ref Api.Stage`.
+    sam_name: Option<String>,
 }
 
 pub struct Template {
@@ -201,7 +204,7 @@ impl Template {
             None | Some(Value::Null) => Members::new(),
             Some(_) => return Err(self.diagnostic(&format!("{pointer}/Properties"), "Its Properties must be a map.")),
         };
-        Ok(Resource { id: id.into(), kind, properties, attributes, pointer, is_generated: false })
+        Ok(Resource { id: id.into(), kind, properties, attributes, pointer, ..Resource::default() })
     }
 
     fn section(&self, name: &str) -> impl Iterator<Item = (&String, &Value)> {

@@ -53,6 +53,11 @@ pub fn document(text: &str) -> Result<Document> {
     }
 }
 
+/// Reads any YAML or JSON as a template is read.
+pub fn read_document(text: &str) -> Result<Value> {
+    document(text).map(|document| document.value)
+}
+
 /// Reads a tool's settings in YAML. Every scalar but null, `true` and `false` stays the text that it is written as.
 pub fn read_settings(text: &str) -> Result<Value> {
     yaml(text, scalars::as_written).map(|document| document.value)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{IMPLICIT_APIS, function::role};
+use super::function::role;
 use crate::{Resource, Result, Template, as_list, coerce, intrinsics::as_call};
 
 const BUCKET_EVENT: &str = "AWS::Serverless::S3Event";
@@ -35,12 +35,8 @@ pub fn expand(
             if ["AlexaSkill", "Api", "Cognito", "HttpApi"].contains(&other) {
                 resource.id += "Permission";
             }
-            let api = ["Api", "HttpApi"].iter().position(|kind| *kind == other).map(|at| IMPLICIT_APIS[at]);
-            let api =
-                api.filter(|_| !["RestApiId", "ApiId"].iter().any(|name| resource.properties.contains_key(*name)));
-            let kind = format!("AWS::Serverless::{other}");
-            let pointer = resource.pointer.clone();
-            Vec::from_iter(api.map(|id| Resource { id: id.into(), kind, pointer, ..Default::default() }))
+            resource.set("Function", target.clone());
+            Vec::new()
         }
         None => return Err(template.about(&resource, format!("The event {name} needs a Type."))),
     };

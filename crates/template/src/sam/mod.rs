@@ -3,6 +3,7 @@
 //!
 //! It only rearranges. What depends on a value, such as a policy template, goes to the plain resource as it is written.
 
+mod apis;
 mod connectors;
 mod events;
 mod function;
@@ -16,10 +17,19 @@ use crate::{Members, Resource, Result, Template, as_list, intrinsics::as_call};
 const SAM: &str = "AWS::Serverless-2016-10-31";
 pub const FUNCTION: &str = "AWS::Serverless::Function";
 pub const GLOBALS: &str = "/Globals/Function";
-/// A reference can name these after a function's id, as in `!Ref Function.Alias`.
-pub const MEMBERS: [&str; 4] = ["Alias", "Version", "DestinationQueue", "DestinationTopic"];
-/// A function's events make these APIs, which the template doesn't declare.
-const IMPLICIT_APIS: [&str; 2] = ["ServerlessRestApi", "ServerlessHttpApi"];
+/// A reference can name these after the id of a function or an API, as in `!Ref Function.Alias`.
+pub const MEMBERS: [&str; 10] = [
+    "Alias",
+    "ApiKey",
+    "Deployment",
+    "DestinationQueue",
+    "DestinationTopic",
+    "DomainName",
+    "Stage",
+    "UsagePlan",
+    "UsagePlanKey",
+    "Version",
+];
 
 pub fn expand(template: &Template, written: Vec<Resource>) -> Result<Vec<Resource>> {
     let transforms = template.sections.get("Transform").map_or(&[][..], as_list);
@@ -42,17 +52,16 @@ pub fn expand(template: &Template, written: Vec<Resource>) -> Result<Vec<Resourc
         }
         all.extend(connectors::embedded(&resource));
         if resource.kind == FUNCTION {
-            resource.properties = with_globals(template, &resource);
+            resource.properties = with_globals(template, "Function", &resource);
             all.extend(function::expand(template, resource)?);
         } else {
             all.push(resource);
         }
     }
     events::join_buckets(template, &mut all)?;
-    let mut all = Vec::from_iter(all.iter().flat_map(|resource| connectors::expand(resource, &all)));
-    let mut ids = HashSet::new();
-    all.retain(|resource| !IMPLICIT_APIS.contains(&&*resource.id) || ids.insert(resource.id.clone()));
-    ids = template.section("Parameters").map(|(name, _)| name.clone()).collect();
+    apis::expand(template, &mut all);
+    let all = Vec::from_iter(all.iter().flat_map(|resource| connectors::expand(resource, &all)));
+    let mut ids: HashSet<_> = template.section("Parameters").map(|(name, _)| name.clone()).collect();
     match all.iter().find(|resource| !ids.insert(resource.id.clone())) {
         Some(duplicate) => Err(template.about(
             duplicate,
@@ -75,6 +84,10 @@ pub fn transformed_type(kind: &str) -> &str {
 pub fn find_by_sam_name<'a>(resources: &'a [Resource], name: &str) -> Option<&'a Resource> {
     resources.iter().find(|resource| {
         match (resource.kind.strip_prefix("AWS::").unwrap_or_default(), name.split_once('.')) {
+            _ if resource.sam_name.as_deref() == Some(name) => true,
+            ("ApiGateway::Deployment", None) => {
+                resource.is_generated && name.starts_with(&resource.id.replace('.', ""))
+            }
             ("Lambda::Alias", Some((function, "Alias"))) if resource.is_generated => {
                 resource.properties["FunctionName"]["Ref"] == function
             }
@@ -86,19 +99,9 @@ pub fn find_by_sam_name<'a>(resources: &'a [Resource], name: &str) -> Option<&'a
                 let made = |outcome| format!("{function}EventInvokeConfig{outcome}{}", &member["Destination".len()..]);
                 ["OnSuccess", "OnFailure"].map(made).contains(&resource.id)
             }
-            // An API or a state machine stands in for all that SAM makes from it.
+            // A state machine stands in for all that SAM makes from it.
             (kind, _) if kind.starts_with("Serverless::") => name.strip_prefix(&resource.id).is_some_and(|rest| {
-                let parts = [
-                    "Stage",
-                    "Deployment",
-                    "DomainName",
-                    "UsagePlan",
-                    "ApiKey",
-                    "Permission",
-                    "Role",
-                    "Alias",
-                    "Version",
-                ];
+                let parts = ["Alias", "Role", "Version"];
                 rest.starts_with('.') || parts.iter().any(|part| rest.contains(part))
             }),
             _ => false,
@@ -106,15 +109,15 @@ pub fn find_by_sam_name<'a>(resources: &'a [Resource], name: &str) -> Option<&'a
     })
 }
 
-fn with_globals(template: &Template, function: &Resource) -> Members {
-    let ignored = function.attributes.get("IgnoreGlobals").map_or(&[][..], as_list);
-    let mut globals = template.entry("Globals", "Function").and_then(Value::as_object).cloned().unwrap_or_default();
+fn with_globals(template: &Template, section: &str, resource: &Resource) -> Members {
+    let ignored = resource.attributes.get("IgnoreGlobals").map_or(&[][..], as_list);
+    let mut globals = template.entry("Globals", section).and_then(Value::as_object).cloned().unwrap_or_default();
     globals.retain(|name, _| !ignored.iter().any(|it| it == "*" || it == name));
-    merge(&mut globals, function.properties.clone());
+    merge(&mut globals, resource.properties.clone());
     globals
 }
 
-/// Maps are merged and lists are joined. Otherwise the function's own value counts.
+/// Maps are merged and lists are joined. Otherwise the resource's own value counts.
 fn merge(globals: &mut Members, own: Members) {
     for (name, value) in own {
         let is_call = as_call(&value).is_some() || globals.get(&name).and_then(as_call).is_some();
@@ -138,6 +141,7 @@ impl Resource {
             attributes: attributes.map(|(name, value)| (name.clone(), value.clone())).collect(),
             pointer: self.pointer.clone(),
             is_generated: true,
+            sam_name: None,
         }
     }
 

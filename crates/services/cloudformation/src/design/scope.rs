@@ -85,6 +85,10 @@ impl Environment for Scope<'_> {
         of_sibling.or(self.target.exports.get(export)).or(self.target.settings.imports.get(export)).cloned()
     }
 
+    fn with_local_addresses(&self, text: String) -> String {
+        service::with_local_apis(&text, self.builder.region(), self.builder.server_url())
+    }
+
     fn derive(&self, text: &str, results: &[&str]) {
         self.target.design.borrow_mut().derived.push((text.into(), results.iter().map(|&it| it.into()).collect()));
     }
