@@ -447,8 +447,9 @@ def test_a_statement_that_names_only_one_service_allows_and_denies(scene, servic
 def test_every_service_of_the_server_is_among_those_tried():
     text = "".join(path.read_text() for path in REPOSITORY.glob("crates/services/*/src/**/*.rs"))
     # A custom resource's answer has a token for its proof, which the tests of those resources try.
-    # A function URL has the permissions that its owner gives it, which the tests of those URLs try.
-    own = ["yukue", "custom-resources", "function-urls"]
+    # A function URL, an API and a load balancer have the permissions that their owners give them. The tests in
+    # `http_api` try those, and every management call of API Gateway.
+    own = ["yukue", "custom-resources", "function-urls", "apigateway", "execute-api", "load-balancers"]
     assert set(re.findall(r'Api::(?:new|of_model)\(\s*"(.*?)"', text)) == {*SERVICES, *own}
 
 

@@ -13,11 +13,11 @@ pub fn check(Fault { route, kind }: &Fault) -> Finding {
         }
         FaultKind::TargetMissing(arn) => {
             let problem = format!("needs {}, which does not exist.", described(arn));
-            (Serious, "route_target_missing", problem, refused, "Create that, or change the route and deploy the API.")
+            (Serious, "missing_target", problem, refused, "Create that, or change the route and deploy the API.")
         }
         FaultKind::TargetDenied(arn) => (
             Serious,
-            "route_target_denied",
+            "target_denied",
             format!("may not call {}.", described(arn)),
             refused,
             "Allow that to the integration's role, or let apigateway.amazonaws.com invoke the function.",

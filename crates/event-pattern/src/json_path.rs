@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JsonPath(Vec<Step>);
@@ -46,28 +46,17 @@ impl JsonPath {
         Some(Self(steps))
     }
 
-    /// Returns the value at the path. A path with a `*` gives the list of all that it finds.
-    pub fn find<'a>(&self, root: &'a Value) -> Option<Cow<'a, Value>> {
+    /// Works like [`Self::find`] on a text that may be no JSON.
+    pub fn find_in<'a>(&self, json: &'a str) -> Option<Cow<'a, str>> {
+        self.find(serde_json::from_str(json).ok()?)
+    }
+
+    /// Returns the text of the value at the path, in which numbers have all their digits. A path with a `*` gives the list
+    /// of all that it finds.
+    pub fn find<'a>(&self, root: &'a RawValue) -> Option<Cow<'a, str>> {
         let mut found = vec![root];
         for step in &self.0 {
             found = found.into_iter().flat_map(|value| step.take(value)).collect();
-        }
-        match self.0.contains(&Step::All) {
-            true => Some(Cow::Owned(found.into_iter().cloned().collect())),
-            false => found.pop().map(Cow::Borrowed),
-        }
-    }
-
-    /// Works like [`Self::find_text`] on a text that may be no JSON.
-    pub fn find_in<'a>(&self, json: &'a str) -> Option<Cow<'a, str>> {
-        self.find_text(serde_json::from_str(json).ok()?)
-    }
-
-    /// Works like [`Self::find`] on the text of JSON, so that numbers keep all their digits.
-    pub fn find_text<'a>(&self, root: &'a RawValue) -> Option<Cow<'a, str>> {
-        let mut found = vec![root];
-        for step in &self.0 {
-            found = found.into_iter().flat_map(|value| step.take_text(value)).collect();
         }
         match self.0.contains(&Step::All) {
             true => serde_json::to_string(&found).ok().map(Cow::Owned),
@@ -77,17 +66,7 @@ impl JsonPath {
 }
 
 impl Step {
-    fn take<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
-        match (self, value) {
-            (Self::Key(key), _) => Vec::from_iter(value.get(key)),
-            (Self::Item(index), _) => Vec::from_iter(value.get(index)),
-            (Self::All, Value::Array(items)) => items.iter().collect(),
-            (Self::All, Value::Object(members)) => members.values().collect(),
-            (Self::All, _) => Vec::new(),
-        }
-    }
-
-    fn take_text<'a>(&self, value: &'a RawValue) -> Vec<&'a RawValue> {
+    fn take<'a>(&self, value: &'a RawValue) -> Vec<&'a RawValue> {
         let items = || serde_json::from_str::<Vec<&RawValue>>(value.get()).unwrap_or_default();
         let members = || serde_json::from_str::<IndexMap<String, &RawValue>>(value.get()).unwrap_or_default();
         match self {

@@ -7,7 +7,8 @@ fn event() -> Value {
 
 #[test]
 fn a_path_finds_keys_items_and_wildcards() {
-    let find = |path| JsonPath::parse(path).unwrap().find(&event()).map(|found| found.into_owned());
+    let find =
+        |path| JsonPath::parse(path).unwrap().find_in(&event().to_string()).map(|it| it.parse::<Value>().unwrap());
     assert_eq!(find("$"), Some(event()));
     assert_eq!(find("$.items[1].id"), Some(json!(2)));
     assert_eq!(find("$.items[*].id"), Some(json!([1, 2])));

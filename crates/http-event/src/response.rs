@@ -89,7 +89,7 @@ fn add(response: &mut Response, name: &str, value: Value) -> Result<(), String> 
 
 /// Adds a header whose name and value come from a user.
 pub fn add_header(response: &mut Response, name: &str, value: &str) -> Result<(), String> {
-    let malformed = || format!("the header {name:.100?} has a name or a value that HTTP can't carry");
+    let malformed = || format!("the header {name:.100} has a name or a value that HTTP can't carry");
     let name = HeaderName::try_from(name).map_err(|_| malformed())?;
     if SET_BY_THE_SERVER.contains(&name.as_str()) {
         return Ok(());

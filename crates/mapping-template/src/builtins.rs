@@ -53,13 +53,13 @@ impl<'a> Renderer<'a> {
     fn find_in_body(&mut self, path: &str) -> Result<Option<Cow<'a, str>>> {
         let whole = if path.starts_with('$') { Cow::Borrowed(path) } else { format!("$.{path}").into() };
         let Some(path) = JsonPath::parse_with_quoted_keys(&whole).filter(|_| !whole.contains("..")) else {
-            return fail(format!("the JSON path {path:.100?} has more than keys, indexes and *"));
+            return fail(format!("the JSON path {path:.100} has more than keys, indexes and *"));
         };
         let body = Some(self.input.body()).filter(|body| !body.trim().is_empty()).unwrap_or("{}");
         // Scanning is far cheaper than building values, so a template can look into a large body many times.
         self.heap.count(body.len() / 8)?;
         match serde_json::from_str::<&RawValue>(body) {
-            Ok(root) => Ok(path.find_text(root)),
+            Ok(root) => Ok(path.find(root)),
             Err(error) if body.trim_start().starts_with(['{', '[']) => Err(Error::BadBody(error.to_string())),
             Err(_) => Ok((whole == "$").then(|| serde_json::Value::from(body).to_string().into())),
         }

@@ -61,7 +61,7 @@ impl Renderer<'_> {
         }
         self.heap.count(COMPILING_BYTES)?;
         let Some(pattern) = aws_protocol::users_pattern(java).map(Arc::new) else {
-            return fail(format!("the regular expression {java:.100?} is not valid"));
+            return fail(format!("the regular expression {java:.100} is not valid"));
         };
         let mut kept = self.patterns.0.lock();
         if kept.len() < MAX_KEPT_PATTERNS {

@@ -175,7 +175,7 @@ impl<'a> Parser<'a> {
     pub fn variable(&mut self) -> Parsed<Reference> {
         self.rest = self.rest.trim_start();
         self.reference()?
-            .ok_or_else(|| format!("a value is expected before {:.12?}", self.rest.lines().next().unwrap_or("")))
+            .ok_or_else(|| format!("a value is expected before {:.12}", self.rest.lines().next().unwrap_or("")))
     }
 
     fn identifier(&mut self) -> Option<String> {

@@ -72,7 +72,7 @@ impl Dev {
         caller.authorize("yukue:AdvanceClock", &"*")?;
         self.offset()?;
         let by = base::span(by).ok_or_else(|| {
-            Error::invalid(format!("The clock moves forward by a time such as 90s, 1h30m or 3d, and not by {by:.40?}."))
+            Error::invalid(format!("The clock moves forward by a time such as 90s, 1h30m or 3d, and not by {by:.40}."))
         })?;
         let dev = self.clone();
         tokio::spawn(async move { dev.move_by(by).await }).await.expect("moving the clock does not panic")

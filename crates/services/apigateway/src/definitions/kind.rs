@@ -4,7 +4,7 @@ use aws_protocol::{conformed, schema::Shape};
 use base::{Error, Result, Tags, tagged};
 use serde_json::{Value, json};
 
-use super::json::{merged, text, texts};
+use super::json::{entries, merged, text, texts};
 use crate::api::{http, rest};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,6 +90,15 @@ static KINDS: [(Kind, &str, &str, &str, Option<&Shape>); 26] = {
 };
 
 const MAX_ITEM_BYTES: usize = 1 << 20;
+
+/// A map's null counts as no entry, except that a mapping template which is null is an empty one.
+fn without_nulls(value: &Value, is_of_templates: bool) -> Value {
+    let entry = |(name, member): (&str, &Value)| match member {
+        Value::Null => is_of_templates.then(|| (name.to_owned(), "".into())),
+        _ => Some((name.to_owned(), without_nulls(member, name.ends_with("Templates")))),
+    };
+    if value.is_object() { entries(value).filter_map(entry).collect() } else { value.clone() }
+}
 
 impl Kind {
     pub fn of(path: &str) -> Option<Self> {
@@ -190,7 +199,7 @@ impl Kind {
             return Err(Error::invalid(format!("One {} can have {MAX_ITEM_BYTES} bytes.", self.noun())));
         }
         let Some(shape) = KINDS[self as usize].4 else { return Ok(members.clone()) };
-        let mut members = merged(self.defaults(), &conformed(members, shape)?);
+        let mut members = merged(self.defaults(), &conformed(&without_nulls(members, false), shape)?);
         if !self.id_member().is_empty() {
             members[self.id_member()] = path.rsplit('/').next().into();
         }

@@ -61,7 +61,7 @@ fn header_in<'v>(headers: &'v HeaderMap, name: &str) -> Option<Cow<'v, str>> {
 fn in_body<'v>(body: &'v [u8], path: Option<&JsonPath>) -> Option<Cow<'v, str>> {
     let text = str::from_utf8(body).ok()?;
     let Some(path) = path else { return Some(text.into()) };
-    let found = aws_protocol::offload_if_large(body, || path.find_text(serde_json::from_str(text).ok()?))?;
+    let found = aws_protocol::offload_if_large(body, || path.find_in(text))?;
     Some(serde_json::from_str(&found).unwrap_or_else(|_| mapping_template::compact(&found)).into())
 }
 

@@ -82,7 +82,7 @@ impl<'a> Token<'a> {
 async fn fetch(url: &str) -> Result<Value, String> {
     let fetched = webhook::send(
         &webhook_url::parse(url)?,
-        Request::get(""),
+        Request::builder(),
         Default::default(),
         FETCH_TIMEOUT,
         Some(MAX_DOCUMENT_BYTES),

@@ -88,7 +88,7 @@ impl Exchange<'_> {
             }
         };
         let unmatched = || {
-            Refusal::misconfigured(format!("The integration has no response for {outcome:.200?}, and no default one."))
+            Refusal::misconfigured(format!("The integration has no response for {outcome:.200}, and no default one."))
         };
         let chosen = mapped.response_for(&outcome).ok_or_else(unmatched)?;
         let (mut response, is_overridden) = self.mapped_response(chosen, &answer, &overrides["responseOverride"])?;

@@ -41,9 +41,13 @@ impl Refusal {
         Self { cause: Some(cause.to_string()), ..self }
     }
 
+    fn missing_token() -> Self {
+        Self::new("MISSING_AUTHENTICATION_TOKEN", StatusCode::FORBIDDEN, "Missing Authentication Token")
+    }
+
     pub fn no_route(stage: &Stage) -> Self {
         let refusal = match stage.is_rest {
-            true => Self::new("MISSING_AUTHENTICATION_TOKEN", StatusCode::FORBIDDEN, "Missing Authentication Token"),
+            true => Self::missing_token(),
             false => Self::of_status(StatusCode::NOT_FOUND),
         };
         refusal.because("The stage has no route for this method and path.")
@@ -83,7 +87,7 @@ impl Refusal {
     /// The server has refused the request's body or its signature.
     pub fn of_server(error: &ApiError) -> Self {
         let (kind, status) = match (error.code, error.status) {
-            ("MissingAuthenticationToken", _) => ("MISSING_AUTHENTICATION_TOKEN", StatusCode::FORBIDDEN),
+            ("MissingAuthenticationToken", _) => return Self::missing_token().because(&error.message),
             ("ExpiredToken", _) => ("EXPIRED_TOKEN", StatusCode::FORBIDDEN),
             ("IncompleteSignature" | "RequestExpired", _) | (_, StatusCode::FORBIDDEN) => {
                 ("INVALID_SIGNATURE", StatusCode::FORBIDDEN)

@@ -38,7 +38,7 @@ impl Exchange<'_> {
             apis.find(|api| api.signing_name == service).expect("an integration is only with a service that runs here");
         let Handler::Buffered(answer) = api.handler else { unreachable!("{service} takes its bodies whole") };
         if !base::is_region(region) {
-            return Err(Refusal::misconfigured(format!("There is no region {region:.100?}.")));
+            return Err(Refusal::misconfigured(format!("There is no region {region:.100}.")));
         }
         request.headers.extend(self.trace_header().and_then(|it| Some((TRACE, HeaderValue::try_from(it).ok()?))));
         let call = Call {

@@ -152,7 +152,7 @@ impl JwtAuthorizer {
         if !matches!(url.scheme_str(), Some("http" | "https")) {
             return Err(invalid("It must start with https:// or http://"));
         } else if url.host().is_some_and(|host| host.ends_with(".invalid")) {
-            return unsupported("an issuer that is left out");
+            return Err(Error::Unsupported("The issuer of its tokens is left out.".into()));
         } else if audience.is_empty() {
             return Err(Error::invalid("Audience list must have at least 1 item for JWT Authorizer"));
         }

@@ -29,7 +29,7 @@ pub fn check_part(part: &str) -> Result<()> {
     match base::checks::is_word(name, "._-:$~@", 256) {
         true => Ok(()),
         false => Err(Error::invalid(format!(
-            "The path part {part:.100?} must be letters, digits and ._-:$~@, or such a name in curly braces."
+            "The path part {part:.100} must be letters, digits and ._-:$~@, or such a name in curly braces."
         ))),
     }
 }
@@ -40,7 +40,7 @@ pub fn split_key(key: &str) -> Result<(&str, Option<&str>)> {
         return Ok(("ANY", None));
     }
     let invalid = || {
-        Error::invalid(format!("The route key {key:.100?} must be \"[HTTP METHOD] /[RESOURCE PATH]\" or \"$default\"."))
+        Error::invalid(format!("The route key {key:.100} must be \"[HTTP METHOD] /[RESOURCE PATH]\" or \"$default\"."))
     };
     let (method, path) = key.split_once(' ').filter(|(_, path)| path.starts_with('/')).ok_or_else(invalid)?;
     check_method(method)?;
