@@ -1,6 +1,8 @@
 """A REST API takes requests to a function."""
 
 import base64
+import contextlib
+import http.client
 import json
 
 import pytest
@@ -218,3 +220,24 @@ def test_under_dev_a_refusal_tells_its_cause(own_cloud):
     rest = RestApi(own_cloud("--dev"))
     rest.route("GET /", {"type": "AWS_PROXY", "uri": f"arn:aws:lambda:us-east-1:{ACCOUNT}:function:gone"})
     assert "Function not found" in rest.deploy().request().headers["x-yukue-hint"]
+
+
+@pytest.mark.parametrize("first", ["POST", "GET"])
+def test_posts_on_one_connection_are_framed_alike_whichever_request_came_first(server, site, first):
+    """The server reads a connection by itself until it meets anything but a plain POST, and then hands it to hyper."""
+    path, connection = site.url.removeprefix(server.url), http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)
+
+    def exchange(body, method="POST", **headers):
+        connection.request(method, f"{path}/orders/7", body, headers)
+        response = connection.getresponse()
+        return response, response.read()
+
+    with contextlib.closing(connection):
+        exchange("{}", first)
+        for status, body in [(204, b""), (304, b""), (201, b"made")]:
+            own = {"Content-Length": "99", "Date": "Thu, 01 Jan 2026 00:00:00 GMT"}
+            response, read = exchange(json.dumps({"result": {"statusCode": status, "headers": own, "body": "made"}}))
+            assert (response.status, read) == (status, body)
+            assert [len(response.headers.get_all(name)) for name in ["date", "x-amzn-requestid"]] == [1, 1]
+        for headers in [{"X-MiXed": "a"}, {"x-mixED": "b"}, {"X-Other": "c", "Authorization": "Bearer d"}]:
+            assert headers.items() <= json.loads(exchange("{}", **headers)[1])["event"]["headers"].items()

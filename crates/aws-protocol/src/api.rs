@@ -205,7 +205,7 @@ impl Api {
             Protocol::Cbor => return cbor::encode_output(output, operation.output),
             Protocol::Json(_) => json::encode(output, shape),
             Protocol::Query { as_json: true, .. } | Protocol::SqsQuery { as_json: true, .. } => {
-                query::encode_as_json(operation, output, id).into()
+                query::encode_as_json(operation, output, id)
             }
             _ => query::encode(operation, output, self.xml_namespace, id),
         };

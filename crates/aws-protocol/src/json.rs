@@ -48,7 +48,7 @@ pub(crate) fn in_body<'a>(value: &'a Document, shape: &Shape) -> impl Iterator<I
     members.filter(|(member, value)| member.location == Location::Body && !value.is_null())
 }
 
-struct Json<'a>(&'a Document, &'a Shape);
+pub(crate) struct Json<'a>(pub &'a Document, pub &'a Shape);
 
 impl Serialize for Json<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

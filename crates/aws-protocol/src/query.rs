@@ -3,17 +3,22 @@
 use std::collections::BTreeSet;
 
 use base::{Error, Result, checks::unsupported};
-use serde_json::{Map, Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
     Document, Form, Operation, Protocol,
     error_table::MISSING,
+    json::{Json, in_body},
     schema::{Kind, Member, Shape, Structure},
     text::{self, malformed},
     untyped::ValueCount,
     xml::Writer,
 };
+
+/// The reply to a send fits in this.
+const JSON_BYTES: usize = 320;
 
 /// Reads an input. SQS words the error for a bad integer in a way of its own.
 pub(crate) fn decode(mut form: Form, shape: &Shape, protocol: Protocol) -> Result<Document> {
@@ -130,30 +135,43 @@ pub(crate) fn encode(operation: &Operation, output: &Document, namespace: &str, 
 }
 
 /// Writes SQS's reply to a form that asks for JSON. It has the layout of the XML.
-pub(crate) fn encode_as_json(operation: &Operation, output: &Document, id: Uuid) -> String {
-    let mut content = Map::new();
+pub(crate) fn encode_as_json(operation: &Operation, output: &Document, id: Uuid) -> Vec<u8> {
+    let mut json = Vec::with_capacity(JSON_BYTES);
+    let add = |json: &mut Vec<u8>, parts: &[&str]| parts.iter().for_each(|part| json.extend(part.as_bytes()));
+    add(&mut json, &[r#"{""#, operation.name, r#"Response":{"#]);
     if let Some(shape) = operation.output {
-        content.insert(format!("{}Result", operation.name), like_xml(output, shape));
+        add(&mut json, &["\"", operation.name, r#"Result":"#]);
+        serde_json::to_writer(&mut json, &LikeXml(output, shape)).expect("a document is plain data");
+        json.push(b',');
     }
-    content.insert("ResponseMetadata".into(), json!({ "RequestId": id }));
-    json!({ format!("{}Response", operation.name): content }).to_string()
+    add(
+        &mut json,
+        &[r#""ResponseMetadata":{"RequestId":""#, id.hyphenated().encode_lower(&mut Uuid::encode_buffer()), r#""}}}"#],
+    );
+    json
 }
 
-fn like_xml(value: &Document, shape: &Shape) -> Value {
-    let name = |member: &Member| match member.name {
-        "Messages" => "messages",
-        "QueueUrls" => "queueUrls",
-        name => name,
-    };
-    match (value, shape.kind) {
-        (Document::Structure(_), _) => crate::json::in_body(value, shape)
-            .map(|(member, value)| (name(member), like_xml(value, member.shape)))
-            .collect(),
-        (Document::List(items), Kind::List(item)) => items.iter().map(|value| like_xml(value, item.shape)).collect(),
-        (Document::Map(entries), Kind::Map(key, item)) => entries
-            .iter()
-            .map(|(name, value)| json!({ key.wire_name: name, item.wire_name: like_xml(value, item.shape) }))
-            .collect(),
-        _ => crate::json::to_value(value, shape),
+struct LikeXml<'a>(&'a Document, &'a Shape);
+
+impl Serialize for LikeXml<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(value, shape) = *self;
+        let name = |member: &Member| match member.name {
+            "Messages" => "messages",
+            "QueueUrls" => "queueUrls",
+            name => name,
+        };
+        match (value, shape.kind) {
+            (Document::Structure(_), _) => {
+                serializer.collect_map(in_body(value, shape).map(|(member, it)| (name(member), Self(it, member.shape))))
+            }
+            (Document::List(items), Kind::List(item)) => {
+                serializer.collect_seq(items.iter().map(|it| Self(it, item.shape)))
+            }
+            (Document::Map(entries), Kind::Map(key, item)) => serializer.collect_seq(
+                entries.iter().map(|(name, it)| json!({ key.wire_name: name, item.wire_name: Self(it, item.shape) })),
+            ),
+            _ => Json(value, shape).serialize(serializer),
+        }
     }
 }

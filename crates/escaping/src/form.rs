@@ -10,6 +10,35 @@ use crate::{
 /// An escape that starts in a block can end two bytes after it.
 const WINDOW_BYTES: usize = BLOCK_BYTES + 2;
 
+/// Each byte's escaped form is padded to three bytes, and the fourth is its length.
+const ESCAPED: [[u8; 4]; 256] = {
+    let (mut all, mut at, digits) = ([[0; 4]; 256], 0, b"0123456789ABCDEF");
+    while at < all.len() {
+        all[at] = match at as u8 {
+            b' ' => [b'+', 0, 0, 1],
+            byte @ (b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'*' | b'-' | b'.' | b'_') => [byte, 0, 0, 1],
+            _ => [b'%', digits[at / 16], digits[at % 16], 3],
+        };
+        at += 1;
+    }
+    all
+};
+
+/// Appends the text, escaped as browsers and Java's `URLEncoder` do it.
+pub fn escape_into(form: &mut Vec<u8>, text: &[u8]) {
+    form.reserve(text.len() + text.len() / 2);
+    let mut staged = [0; 256 + 4];
+    for block in text.chunks(BLOCK_BYTES) {
+        let mut length = 0u8;
+        for &byte in block {
+            let escaped = ESCAPED[usize::from(byte)];
+            staged[length.into()..][..4].copy_from_slice(&escaped);
+            length = length.wrapping_add(escaped[3]);
+        }
+        form.extend_from_slice(&staged[..length.into()]);
+    }
+}
+
 /// Returns the bytes that the text stands for. A percent sign that starts no escape stands for itself.
 pub fn unescape(escaped: &[u8]) -> Vec<u8> {
     dispatch!(Level::new(), simd => unescape_with(simd, escaped))
@@ -63,6 +92,16 @@ mod tests {
             let escaped = random_text(&mut random, &["%", "+", "%2B", "%25", "%c3%A9", "%f", "%+1", "%g0", "é", "0"]);
             let expected = Vec::from_iter(percent_encoding::percent_decode_str(&escaped.replace('+', " ")));
             assert_eq!(unescape(escaped.as_bytes()), expected, "{escaped}");
+        }
+    }
+
+    #[test]
+    fn text_is_written_as_by_form_urlencoded() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for length in 0..1000 {
+            let (text, mut form) = (Vec::from_iter((0..length).map(|_| random.u8(..))), Vec::new());
+            escape_into(&mut form, &text);
+            assert_eq!(form, String::from_iter(form_urlencoded::byte_serialize(&text)).as_bytes());
         }
     }
 }

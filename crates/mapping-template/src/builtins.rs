@@ -68,7 +68,11 @@ impl<'a> Renderer<'a> {
     pub fn call_util(&mut self, method: &str, text: &str) -> Result<Option<Value>> {
         let result = match method {
             "escapeJavaScript" => escape_javascript(text),
-            "urlEncode" => form_urlencoded::byte_serialize(text.as_bytes()).collect(),
+            "urlEncode" => {
+                let mut form = Vec::new();
+                escaping::form::escape_into(&mut form, text.as_bytes());
+                utf8(form, method)?
+            }
             "urlDecode" => utf8(escaping::form::unescape(text.as_bytes()), method)?,
             "base64Encode" => STANDARD.encode(text),
             "base64Decode" => utf8(STANDARD.decode(text).or_else(|it| fail(format!("base64Decode(): {it}")))?, method)?,

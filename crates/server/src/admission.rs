@@ -3,20 +3,13 @@
 use auth::Rejection;
 use aws_protocol::{ApiError, Reply};
 use bytes::Bytes;
-use hyper::body::Incoming;
 use service::{
     Call, CallBody, Handler, RawCall,
-    body::{self, Arrived},
+    body::{Arrived, RequestBody},
     rejected, unavailable,
 };
 
 use crate::{Server, connection::Connection, registry::Route};
-
-pub enum RequestBody {
-    /// The body is small, and is in memory already.
-    Whole(Bytes),
-    Arriving(Incoming),
-}
 
 impl Server {
     /// An unnamed request's `route` is known only once its body has been read.
@@ -30,9 +23,7 @@ impl Server {
         let mut call = match self.admit(call, &mut body, route).await {
             Ok(call) => call,
             Err(error) => {
-                if let RequestBody::Arriving(body) = body {
-                    Box::pin(body::discard(body)).await;
-                }
+                body.discard().await;
                 return Err(error);
             }
         };
@@ -41,7 +32,7 @@ impl Server {
             (Route::Unknown(name), _) => {
                 Err(ApiError::unsupported(format!("yukue does not implement the service '{name}'.")))
             }
-            (_, Handler::Streaming { .. }) => unreachable!("a streaming API admits its requests itself"),
+            (_, Handler::Streaming { .. } | Handler::Site(_)) => unreachable!("this API admits its requests itself"),
             (_, Handler::Buffered(answer)) => {
                 if api.runs_on_every_node {
                     // The call must not fail if this node stops being the leader.
@@ -91,7 +82,7 @@ impl Server {
                 pending.hash_body(bytes);
                 (raw.authenticate(pending)?, Arrived::InOneFrame(std::mem::take(bytes)))
             }
-            RequestBody::Arriving(body) => Box::pin(raw.read_and_authenticate(body, (api.body_limit)(request))).await?,
+            RequestBody::Arriving(_) => Box::pin(raw.read_and_authenticate(body, (api.body_limit)(request))).await?,
         };
         let (body, share) = arrived.load(budget, (api.body_kind)(request)).await?;
         if let Route::Unnamed = route {

@@ -69,7 +69,7 @@ impl Registry {
     pub fn route_by_resource(&self, services: &Services, request: &Parts) -> Route<'static> {
         let has_resource = |api: &Api| match api.handler {
             Handler::Streaming { names_resource, .. } => names_resource(services, request),
-            Handler::Buffered(_) => false,
+            Handler::Buffered(_) | Handler::Site(_) => false,
         };
         self.find(has_resource).unwrap_or(Route::Unnamed)
     }

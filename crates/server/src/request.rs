@@ -7,13 +7,15 @@ use aws_protocol::ApiError;
 use bytes::Bytes;
 use http_body_util::Either;
 use hyper::{Method, body::Incoming, header::HeaderName, http::request::Parts};
-use service::{AnyReply, Handler, RawCall, Services, TIME, body::discard, unavailable};
+use service::{
+    AnyReply, Handler, RawCall, Services, Site, TIME,
+    body::{RequestBody, discard},
+    unavailable,
+};
 use uuid::Uuid;
 
 use crate::{
-    Server,
-    admission::RequestBody,
-    browser,
+    Server, browser,
     connection::Connection,
     registry::{Route, protocol_unlike_sqs},
     relay::Leader,
@@ -26,6 +28,13 @@ enum Page {
     LocalStackHealth,
     Metrics,
     Console,
+}
+
+pub enum Direct {
+    /// The call is dropped if its client hangs up.
+    Queues,
+    /// This node is the leader, with these services. The request runs to its end.
+    Site(Arc<Services>),
 }
 
 impl Server {
@@ -57,22 +66,27 @@ impl Server {
         reply
     }
 
-    /// Returns the route of a request that [`Self::answer_direct`] can answer.
-    pub(crate) fn direct_route(
+    /// Returns how a request is answered without hyper, if it can be. A site must get all of its request's headers.
+    pub(crate) fn direct_way(
         &self,
         request: &Parts,
         signature: &Result<RequestSignature, Rejection>,
-    ) -> Option<Route<'static>> {
+        has_all_headers: bool,
+    ) -> Option<(Route<'static>, Direct)> {
         let Route::To(index) = self.registry.route(request, signature.as_ref().ok()) else { return None };
         let route = Route::To(index);
         let api = self.registry.api(route);
+        if api.site.is_some() {
+            let can_wait = has_all_headers && !(api.is_safe_to_drop)(request);
+            return Some((route, Direct::Site(self.leader_services().filter(|_| can_wait)?)));
+        }
         let is_direct = api.runs_on_every_node
             && !api.capitalizes_request_id
             && !api.is_streaming()
             && (api.is_safe_to_drop)(request)
             && self.page(request, route).is_none()
             && self.check_browser(request).is_ok();
-        is_direct.then_some(route)
+        is_direct.then_some((route, Direct::Queues))
     }
 
     /// Answers a request whose body has arrived, in a future that may be dropped. The reply lacks the
@@ -155,9 +169,11 @@ impl Server {
         route: &mut Route<'_>,
     ) -> AnyReply {
         let api = self.registry.api(*route);
-        // A site is there to be called from other pages.
-        let checked = if api.site.is_some() { Ok(()) } else { self.check_browser(call.request) };
-        let outcome = match (checked, &api.handler) {
+        let outcome = match (self.check_browser(call.request), &api.handler) {
+            // A site is there to be called from other pages.
+            (_, Handler::Site(_)) => {
+                return Box::pin(self.answer_site(call, *route, RequestBody::Arriving(body))).await;
+            }
             (Err(error), _) => {
                 Box::pin(discard(body)).await;
                 Err(error)
@@ -169,10 +185,26 @@ impl Server {
             }
         };
         let mut reply = outcome.unwrap_or_else(|error| self.refusal(call, *route, &error));
-        self.common_headers(*route, call.id, |name, value| {
-            reply.headers_mut().entry(name).or_insert(value.try_into().expect("an id and a number are header values"));
-        });
+        self.add_common_headers(*route, call.id, &mut reply);
         reply
+    }
+
+    pub(crate) async fn answer_site(&self, call: RawCall<'_>, route: Route<'_>, mut body: RequestBody) -> AnyReply {
+        let (Handler::Site(answer), Some(site)) = (&self.registry.api(route).handler, Site::of(call.request)) else {
+            unreachable!("the route is that of a site");
+        };
+        let mut reply = answer(call, site, &mut body).await.map(Either::Left);
+        body.discard().await;
+        site.confine(reply.headers_mut());
+        self.add_common_headers(route, call.id, &mut reply);
+        reply
+    }
+
+    fn add_common_headers(&self, route: Route, id: Uuid, reply: &mut AnyReply) {
+        self.common_headers(route, id, |name, value| {
+            let value = || value.try_into().expect("an id and a number are header values");
+            reply.headers_mut().entry(name).or_insert_with(value);
+        });
     }
 
     /// Shows `add` the headers that all replies of an API have.

@@ -2,18 +2,18 @@
 
 use auth::{Caller, PendingAuthentication, Rejection, sigv4::RequestSignature};
 use aws_protocol::ApiError;
-use hyper::{StatusCode, body::Incoming};
+use hyper::StatusCode;
 use storage::StoreError;
 
 use crate::{
     RawCall,
-    body::{self, Arrived, Limit},
+    body::{self, Arrived, Limit, RequestBody},
 };
 
 impl<'a> RawCall<'a> {
     pub async fn read_and_authenticate(
         &self,
-        body: &mut Incoming,
+        body: &mut RequestBody,
         limit: Limit,
     ) -> Result<(Caller, Arrived<'a>), ApiError> {
         let Self { services, peer, signature, .. } = *self;

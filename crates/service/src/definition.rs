@@ -9,8 +9,8 @@ use hyper::{Response, body::Incoming, header::HeaderName, http::request::Parts};
 use uuid::Uuid;
 
 use crate::{
-    Call, RawCall, Services, SiteKind,
-    body::{BodyKind, Limit, USUAL_BYTES},
+    Call, RawCall, Services, Site, SiteKind,
+    body::{BodyKind, Limit, RequestBody, USUAL_BYTES},
     resource::Resources,
 };
 
@@ -69,6 +69,8 @@ pub enum Handler {
         /// Tells whether a request that no API recognizes names one of the service's resources.
         names_resource: fn(&Services, &Parts) -> bool,
     },
+    /// A site reads the body only once it has admitted the request, and the server discards what is left.
+    Site(for<'a> fn(RawCall<'a>, Site<'a>, &'a mut RequestBody) -> BoxFuture<'a, Reply>),
 }
 
 impl Api {
@@ -106,6 +108,6 @@ impl Api {
     }
 
     pub fn is_streaming(&self) -> bool {
-        matches!(self.handler, Handler::Streaming { .. })
+        !matches!(self.handler, Handler::Buffered(_))
     }
 }

@@ -33,4 +33,4 @@ pub use recorder::{Measure, Recorded, Recorder, Scope};
 pub use restart::Restart;
 pub use serve::{Run, serve, serve_body};
 pub use services::{Core, RequestCount, Service, Services};
-pub use site::{API_ID_CHARS, SPELLINGS, Site, SiteKind, is_api_id, with_local_apis};
+pub use site::{API_ID_CHARS, SPELLINGS, Site, SiteKind, Spelled, is_api_id, with_local_apis};

@@ -9,7 +9,6 @@ use aws_protocol::ApiError;
 use bytes::Bytes;
 use hyper::{
     HeaderMap,
-    body::Incoming,
     header::{AUTHORIZATION, CONTENT_SECURITY_POLICY, COOKIE, HOST, HeaderName, HeaderValue, LOCATION},
     http::request::Parts,
 };
@@ -17,13 +16,18 @@ use serde_json::{Value, json};
 
 use crate::{
     RawCall,
-    body::{self, BodyKind, Limit, Share},
+    body::{self, BodyKind, Limit, RequestBody, Share},
     header, is_from_browser,
 };
 
 pub const API_ID_CHARS: usize = 16;
 /// The server lists a request's header names in this header as its client has spelled them, if it is for an API.
 pub const SPELLINGS: HeaderName = HeaderName::from_static("x-yukue-spellings");
+const FORWARDED: [HeaderName; 3] = [
+    HeaderName::from_static("x-forwarded-for"),
+    HeaderName::from_static("x-forwarded-port"),
+    HeaderName::from_static("x-forwarded-proto"),
+];
 /// Without `allow-same-origin`, the page has an origin that equals no other.
 const SANDBOX: &str = "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads";
 /// A browser applies these to more than the page that has them.
@@ -39,6 +43,10 @@ const FOR_THE_WHOLE_ORIGIN: [&str; 10] = [
     "strict-transport-security",
     "www-authenticate",
 ];
+
+/// A request that is never relayed to another node has this extension in place of [`SPELLINGS`].
+#[derive(Clone)]
+pub struct Spelled(pub String);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SiteKind {
@@ -114,24 +122,32 @@ impl<'a> Site<'a> {
         Some(Self { kind: SiteKind::labelled(label)?, id, path, shares_origin: true, request })
     }
 
+    /// Returns the request's header names as its client has spelled them, with commas between.
+    pub fn spellings(&self) -> &'a str {
+        let spelled = self.request.extensions.get::<Spelled>().map(|Spelled(names)| names.as_str());
+        spelled.or_else(|| header(self.request, SPELLINGS)).unwrap_or_default()
+    }
+
     /// Returns the headers that the site gets. A browser's cookies and passwords for the server are not among them.
     pub fn request_headers(&self, call: &RawCall) -> HeaderMap {
-        let mut headers = self.request.headers.clone();
-        headers.remove(SPELLINGS);
+        let mut headers = HeaderMap::with_capacity(self.request.headers.len() + FORWARDED.len());
+        for (name, value) in self.request.headers.iter().filter(|(name, _)| **name != SPELLINGS) {
+            headers.append(name, value.clone());
+        }
         if self.shares_origin && is_from_browser(self.request) {
             headers.remove(COOKIE);
             if header(self.request, AUTHORIZATION).is_some_and(|it| it.to_ascii_lowercase().starts_with("basic")) {
                 headers.remove(AUTHORIZATION);
             }
         }
-        let origin = call.peer.origin;
-        let forwarded = [
-            ("x-forwarded-for", origin.address.map(|address| address.to_string()).unwrap_or_default()),
-            ("x-forwarded-port", call.services.address.socket.port().to_string()),
-            ("x-forwarded-proto", crate::scheme(call.has_tls_for_clients()).into()),
+        let as_value = |text: String| text.try_into().expect("an address is a header value");
+        let values = [
+            as_value(call.peer.origin.address.map(|address| address.to_string()).unwrap_or_default()),
+            call.services.address.socket.port().into(),
+            HeaderValue::from_static(crate::scheme(call.has_tls_for_clients())),
         ];
-        for (name, value) in forwarded {
-            headers.insert(name, value.try_into().expect("an address is a header value"));
+        for (name, value) in FORWARDED.into_iter().zip(values) {
+            headers.insert(name, value);
         }
         headers
     }
@@ -174,7 +190,7 @@ impl RawCall<'_> {
     }
 
     /// Reads the body of a request to a site, whose signature, if any, is the site's own business.
-    pub async fn read_unsigned(&self, body: &mut Incoming, limit: Limit) -> Result<(Bytes, Share), ApiError> {
+    pub async fn read_unsigned(&self, body: &mut RequestBody, limit: Limit) -> Result<(Bytes, Share), ApiError> {
         let budget = &*self.services.budget;
         let arrived = body::read(budget, body, limit, self.peer.is_authenticated(), |_| ()).await?;
         arrived.load(budget, BodyKind::Messages).await
@@ -184,7 +200,7 @@ impl RawCall<'_> {
     pub async fn read_signed(
         &self,
         (service, region): (&str, &str),
-        body: &mut Incoming,
+        body: &mut RequestBody,
         limit: Limit,
     ) -> Result<(Caller, Bytes, Share), ApiError> {
         match self.signature {

@@ -10,6 +10,8 @@ use hyper::{
     http::request::Parts,
 };
 
+use service::Spelled;
+
 use super::MAX_REQUEST_BYTES;
 
 const MAX_HEADERS: usize = 32;
@@ -31,7 +33,7 @@ pub struct Head {
     pub request: Parts,
     /// This header is long and never repeats, so it is kept apart from the others. It is empty if there is none.
     authorization: String,
-    /// These are the other headers' names as the client spelled them, each with a colon after it.
+    /// These are the other headers' names as the client spelled them, each with a comma after it.
     names: String,
 }
 
@@ -44,6 +46,10 @@ impl Head {
     pub fn signature(&self) -> Result<RequestSignature<'_>, Rejection> {
         let authorization = Some(self.authorization.as_bytes()).filter(|it| !it.is_empty());
         RequestSignature::with_authorization(&self.request, authorization)
+    }
+
+    pub fn has_all_headers(&self) -> bool {
+        self.authorization.is_empty()
     }
 
     /// Reads the head that `bytes` start with.
@@ -76,8 +82,9 @@ impl Head {
             self.names.clear();
             for Header { name, value } in others {
                 self.request.headers.append(HeaderName::try_from(*name).ok()?, HeaderValue::from_bytes(value).ok()?);
-                self.names.extend([name, ":"]);
+                self.names.extend([name, ","]);
             }
+            self.request.extensions.insert(Spelled(self.names.clone()));
         }
         Some(())
     }
@@ -88,7 +95,7 @@ impl Head {
         (old.len() == old.keys_len()).then_some(())?;
         for value in old.values_mut() {
             let new = new.next()?;
-            names = names.strip_prefix(new.name)?.strip_prefix(':')?;
+            names = names.strip_prefix(new.name)?.strip_prefix(',')?;
             if value.as_bytes() != new.value {
                 *value = HeaderValue::from_bytes(new.value).ok()?;
             }

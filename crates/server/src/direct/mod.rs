@@ -1,5 +1,5 @@
-//! Serves a connection without hyper, for as long as its requests are small, plain calls on queues. Those are most of a
-//! busy server's requests, and hyper's generality would be a fifth of their cost.
+//! Serves a connection without hyper, for as long as its requests are small, plain calls on queues or posts to APIs. Those
+//! are most of a busy server's requests, and hyper's generality would be a fifth of their cost.
 //!
 //! This code refuses nothing. At the first request that is slow, large, malformed or for another service, hyper takes the
 //! connection over for good, together with all that has been read of that request.
@@ -12,14 +12,14 @@ mod stream;
 use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
 use futures_util::StreamExt;
-use service::RawCall;
+use service::{RawCall, body::RequestBody};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Server, connection::Connection};
+use crate::{Server, connection::Connection, request::Direct};
 use head::{Framing, Head};
 use idle::IdleTimer;
 pub use stream::Stream;
@@ -57,7 +57,9 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
             }
         };
         let (request, signature) = (&head.request, head.signature());
-        let Some(route) = server.direct_route(request, &signature) else { return Some(stream) };
+        let Some((route, way)) = server.direct_way(request, &signature, head.has_all_headers()) else {
+            return Some(stream);
+        };
         while stream.unread().len() < head_bytes + body_bytes {
             if !fill_in_time(&mut stream, &mut deadline).await {
                 return Some(stream);
@@ -67,16 +69,29 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
 
         let id = cluster::new_id();
         let call = RawCall { services: &server.local, peer: &connection.peer, request, signature: &signature, id };
-        let mut answer = pin!(server.answer_direct(connection, &call, route, body));
-        // A client that hangs up drops its call, so that a long poll takes no message for it.
-        let reply = poll_fn(|cx| match answer.as_mut().poll(cx) {
-            Poll::Pending => stream.poll_hang_up(cx).map(|()| None),
-            answered => answered.map(Some),
-        });
-        let reply = server.local.budget.unread.track(reply.await?);
+        let reply = match &way {
+            Direct::Queues => {
+                let mut answer = pin!(server.answer_direct(connection, &call, route, body));
+                // A client that hangs up drops its call, so that a long poll takes no message for it.
+                let reply = poll_fn(|cx| match answer.as_mut().poll(cx) {
+                    Poll::Pending => stream.poll_hang_up(cx).map(|()| None),
+                    answered => answered.map(Some),
+                });
+                reply.await?
+            }
+            Direct::Site(services) => {
+                let call = RawCall { services, ..call };
+                let reply = server.answer_site(call, route, RequestBody::Whole(body)).await;
+                server.requests.count(route, reply.status());
+                reply::without_framing(reply)
+            }
+        };
         let is_last = end.is_cancelled();
-        let mut unsent = reply::Unsent::new(reply, is_last)?;
-        server.common_headers(route, id, |name, value| unsent.add_header(name, value));
+        let mut unsent = reply::Unsent::new(server.local.budget.unread.track(reply), is_last)?;
+        if let Direct::Queues = way {
+            server.common_headers(route, id, |name, value| unsent.add_header(name, value));
+        }
+        drop(way);
         let mut writing = pin!(unsent.write(&mut stream));
         // A client that has proven no key can't keep its connection by not reading.
         poll_fn(|cx| match writing.as_mut().poll(cx) {

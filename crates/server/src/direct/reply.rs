@@ -8,13 +8,18 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Either};
 use httpdate::HttpDate;
-use hyper::{body::Body, header::HeaderName, http::response::Parts};
+use hyper::{
+    StatusCode,
+    body::Body,
+    header::{self, HeaderName},
+    http::response::Parts,
+};
 use service::{AnyBody, AnyReply};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-const HEAD_BYTES: usize = 256;
+const HEAD_BYTES: usize = 384;
 /// A body of up to this size is copied behind its head, since the kernel takes one buffer more quickly than two.
 const COPIED_BYTES: usize = 4 << 10;
 
@@ -22,6 +27,18 @@ const COPIED_BYTES: usize = 4 << 10;
 thread_local!(static DATE: RefCell<(Range<SystemTime>, String)> = const {
     RefCell::new((UNIX_EPOCH..UNIX_EPOCH, String::new()))
 });
+
+fn has_no_body(status: StatusCode) -> bool {
+    matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
+}
+
+/// Takes from a site's reply what would break the framing, or would stand twice in the head.
+pub fn without_framing(mut reply: AnyReply) -> AnyReply {
+    for name in [header::CONTENT_LENGTH, header::DATE] {
+        reply.headers_mut().remove(name);
+    }
+    if has_no_body(reply.status()) { reply.map(|_| Either::Left(Default::default())) } else { reply }
+}
 
 /// A reply whose head is still open for further headers.
 pub struct Unsent {
@@ -43,7 +60,9 @@ impl Unsent {
         let reason = status.canonical_reason().unwrap_or_default();
         unsent.add([b"HTTP/1.1 ", status.as_str().as_bytes(), b" ", reason.as_bytes()]);
         headers.iter().for_each(|(name, value)| unsent.add_header(name, value.as_bytes()));
-        unsent.add([b"\r\ncontent-length: ", itoa::Buffer::new().format(length).as_bytes()]);
+        if !has_no_body(status) {
+            unsent.add([b"\r\ncontent-length: ", itoa::Buffer::new().format(length).as_bytes()]);
+        }
         if is_last {
             unsent.add([b"\r\nconnection: close"]);
         }

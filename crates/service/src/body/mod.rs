@@ -50,6 +50,20 @@ impl Limit {
     }
 }
 
+pub enum RequestBody {
+    /// The body is small, and is in memory already.
+    Whole(Bytes),
+    Arriving(Incoming),
+}
+
+impl RequestBody {
+    pub async fn discard(self) {
+        if let Self::Arriving(body) = self {
+            Box::pin(discard(body)).await;
+        }
+    }
+}
+
 /// A body that has arrived whole.
 pub enum Arrived<'a> {
     InOneFrame(Bytes),
@@ -71,6 +85,23 @@ impl Arrived<'_> {
 
 /// Reads a body to its end, and shows each part to `inspect` as it arrives.
 pub async fn read<'a>(
+    budget: &'a Budget,
+    body: &mut RequestBody,
+    limit: Limit,
+    is_authenticated: bool,
+    mut inspect: impl FnMut(&[u8]),
+) -> Result<Arrived<'a>, ApiError> {
+    match body {
+        RequestBody::Whole(bytes) => {
+            limit.check(bytes.len())?;
+            inspect(bytes);
+            Ok(Arrived::InOneFrame(std::mem::take(bytes)))
+        }
+        RequestBody::Arriving(body) => Box::pin(read_frames(budget, body, limit, is_authenticated, inspect)).await,
+    }
+}
+
+async fn read_frames<'a>(
     budget: &'a Budget,
     body: &mut Incoming,
     limit: Limit,
@@ -134,7 +165,7 @@ pub async fn discard(body: Incoming) {
 
 /// Reads the body of one of the console's forms. The error is a sentence.
 pub async fn read_form(budget: &Budget, mut body: Incoming, bytes: usize) -> Result<(Bytes, Share), String> {
-    let arrived = read(budget, &mut body, Limit::of(bytes), true, |_| ()).await;
+    let arrived = read_frames(budget, &mut body, Limit::of(bytes), true, |_| ()).await;
     discard(body).await;
     async { arrived?.load(budget, BodyKind::Other).await }.await.map_err(|error| error.message)
 }

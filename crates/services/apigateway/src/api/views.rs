@@ -38,7 +38,9 @@ pub fn item(tree: &Tree, call: &Call, own: &Item, shows_key: bool) -> Value {
     let (mut view, path) = (own.members.clone(), &own.path);
     let mut embed = |member: &str, collection: &str| {
         let children = tree.list(&format!("{path}/{collection}")).map(|it| (it.id(), item(tree, call, it, false)));
-        Some(Value::from_iter(children)).filter(|all| *all != json!({})).map(|all| view[member] = all);
+        if let Some(all) = Some(Value::from_iter(children)).filter(|all| *all != json!({})) {
+            view[member] = all;
+        }
     };
     match own.kind() {
         Kind::Resource => {

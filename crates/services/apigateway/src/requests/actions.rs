@@ -1,7 +1,10 @@
 //! An HTTP API's integration with one operation of a service, whose parameters come from the request.
 
 use http_event::Response;
-use hyper::{Request, StatusCode, header::CONTENT_TYPE};
+use hyper::{
+    Request, StatusCode,
+    header::{CONTENT_TYPE, HeaderValue},
+};
 use serde_json::{Value, json};
 use service::{TARGET, body::Share, resource::as_text};
 
@@ -23,29 +26,34 @@ fn parsed(name: &str, text: &str) -> Result<Value, Refusal> {
 }
 
 /// SQS is called in its Query protocol, so its answer is XML, as on AWS.
-fn form_of(action: &str, values: &[(&str, String)]) -> Result<String, Refusal> {
-    let room = values.iter().map(|(_, value)| 32 + 2 * value.len()).sum();
-    let mut form = form_urlencoded::Serializer::new(String::with_capacity(room));
-    form.append_pair("Action", action);
+fn form_of(action: &str, values: &[(&str, String)]) -> Result<Vec<u8>, Refusal> {
+    let mut form = Vec::with_capacity(values.iter().map(|(_, value)| 32 + 2 * value.len()).sum());
+    let mut add = |name: &str, value: &str| {
+        for (text, end) in [(name, b'='), (value, b'&')] {
+            escaping::form::escape_into(&mut form, text.as_bytes());
+            form.push(end);
+        }
+    };
+    add("Action", action);
     for (name, value) in values {
         let singular = name.trim_end_matches('s');
         match *name {
             "MessageAttributes" | "MessageSystemAttributes" => {
                 for (number, (key, attribute)) in (1..).zip(entries(&parsed(name, value)?)) {
-                    form.append_pair(&format!("{singular}.{number}.Name"), key);
-                    let members = entries(attribute)
-                        .map(|(member, it)| (format!("{singular}.{number}.Value.{member}"), as_text(it)));
-                    form.extend_pairs(members);
+                    add(&format!("{singular}.{number}.Name"), key);
+                    entries(attribute)
+                        .for_each(|(member, it)| add(&format!("{singular}.{number}.Value.{member}"), &as_text(it)));
                 }
             }
             "AttributeNames" | "MessageAttributeNames" => {
                 let items = value.split(['[', ']', '"', ',', ' ']).filter(|item| !item.is_empty());
-                form.extend_pairs((1..).zip(items).map(|(number, item)| (format!("{singular}.{number}"), item)));
+                (1..).zip(items).for_each(|(number, item)| add(&format!("{singular}.{number}"), item));
             }
-            _ => drop(form.append_pair(name, value)),
+            _ => add(name, value),
         }
     }
-    Ok(form.finish())
+    form.pop();
+    Ok(form)
 }
 
 fn entry_of(values: &[(&str, String)]) -> Result<String, Refusal> {
@@ -77,10 +85,13 @@ impl Exchange<'_> {
         }
         let region = values.extract_if(.., |(name, _)| *name == "Region").next().map(|(_, region)| region);
         let (request, body) = match action.service {
-            "sqs" => (Request::post("/").header(CONTENT_TYPE, FORM), form_of(action.name, &values)?),
+            "sqs" => (
+                Request::post("/").header(CONTENT_TYPE, HeaderValue::from_static(FORM)),
+                form_of(action.name, &values)?,
+            ),
             _ => (
                 Request::post("/").header(CONTENT_TYPE, AWS_JSON).header(TARGET, "AWSEvents.PutEvents"),
-                entry_of(&values)?,
+                entry_of(&values)?.into(),
             ),
         };
         drop(values);

@@ -3,9 +3,9 @@
 //! <https://docs.aws.amazon.com/apigateway/latest/developerguide/apigateway-authorization-flow.html>
 
 use auth::AuthRequest;
-use hyper::{StatusCode, body::Incoming};
+use hyper::StatusCode;
 use policy::{Decision, Policy};
-use service::body::{Limit, Share};
+use service::body::{Limit, RequestBody, Share};
 
 use super::{Exchange, Refusal};
 use crate::routes::{Authorization, Authorizer, Grant, Route, Source, Validator};
@@ -15,7 +15,7 @@ const INVOKE: &str = "execute-api:Invoke";
 
 impl Exchange<'_> {
     /// Reads the body, and returns its share of the server's memory.
-    pub(super) async fn admit(&mut self, route: &Route, body: &mut Incoming) -> Result<Share, Refusal> {
+    pub(super) async fn admit(&mut self, route: &Route, body: &mut RequestBody) -> Result<Share, Refusal> {
         let cannot_run =
             |why| Refusal::failed("AUTHORIZER_CONFIGURATION_ERROR", StatusCode::INTERNAL_SERVER_ERROR, why);
         let policy = self.stage.policy.as_ref().map_err(cannot_run)?.as_ref();
@@ -56,7 +56,7 @@ impl Exchange<'_> {
         Err(Refusal::denied(format!("User: anonymous is not authorized to perform: {INVOKE} on resource: {arn}{how}")))
     }
 
-    async fn admit_signer(&mut self, policy: Option<&Policy>, body: &mut Incoming) -> Result<Share, Refusal> {
+    async fn admit_signer(&mut self, policy: Option<&Policy>, body: &mut RequestBody) -> Result<Share, Refusal> {
         let read = self.call.read_signed(("execute-api", &self.stage.region), body, LIMIT).await;
         let (signer, bytes, share) = read.map_err(|error| Refusal::of_server(&error))?;
         let allowed = signer.authorize_request(AuthRequest::new(INVOKE, &self.method_arn()).under(policy));

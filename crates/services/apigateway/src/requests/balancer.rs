@@ -5,16 +5,18 @@ use std::time::Instant;
 
 use auth::ServicePrincipal;
 use aws_protocol::{Reply, plain};
-use http_body_util::{Either, Full};
+use http_body_util::Full;
 use http_event::{Request, Response};
 use hyper::{
     StatusCode,
-    body::Incoming,
     header::{CONTENT_TYPE, HOST, LOCATION},
 };
 use lambda::Invocation;
 use percent_encoding::percent_decode_str;
-use service::{Api, Handler, RawCall, Scope, Site, SiteKind, body::Limit};
+use service::{
+    Api, Handler, RawCall, Scope, Site, SiteKind,
+    body::{Limit, RequestBody},
+};
 
 use super::{REQUEST_ID, Refusal, as_header, exchange::set_header, report::Outcome, request_to};
 use crate::{
@@ -26,13 +28,7 @@ use crate::{
 pub const API: Api = Api {
     site: Some(SiteKind::LoadBalancer),
     error_reply: |_, error, _| own_reply(error.status),
-    ..Api::new(
-        "load-balancers",
-        Handler::Streaming {
-            answer: |call, body| Box::pin(async move { answer(call, body).await.map(Either::Left) }),
-            names_resource: |_, _| false,
-        },
-    )
+    ..Api::new("load-balancers", Handler::Site(|call, site, body| Box::pin(answer(call, site, body))))
 };
 
 pub const SERVICE: &str = "elasticloadbalancing.amazonaws.com";
@@ -53,19 +49,15 @@ fn own_reply(status: StatusCode) -> Reply {
     plain(status, status.canonical_reason().unwrap_or_default())
 }
 
-async fn answer(call: RawCall<'_>, mut body: Incoming) -> Reply {
-    let (gateway, site) =
-        (call.services.get::<ApiGateway>(), Site::of(call.request).expect("the route is that of a site"));
-    let mut reply = match gateway.balancer(site.id) {
+async fn answer(call: RawCall<'_>, site: Site<'_>, body: &mut RequestBody) -> Reply {
+    let gateway = call.services.get::<ApiGateway>();
+    match gateway.balancer(site.id) {
         Some(balancer) => {
             let (request, outcome) = (request_to(gateway, &call, &site, &balancer.arn), Outcome::new(Instant::now()));
-            Exchange { gateway, call, balancer: &balancer, request, group: None, outcome }.answer(&mut body).await
+            Exchange { gateway, call, balancer: &balancer, request, group: None, outcome }.answer(body).await
         }
         None => own_reply(StatusCode::NOT_FOUND),
-    };
-    service::body::discard(body).await;
-    site.confine(reply.headers_mut());
-    reply
+    }
 }
 
 fn host_and_port(request: &Request) -> (String, String) {
@@ -94,7 +86,7 @@ fn holds(condition: &Condition, request: &Request) -> bool {
 }
 
 impl<'a> Exchange<'a> {
-    async fn answer(mut self, body: &mut Incoming) -> Reply {
+    async fn answer(mut self, body: &mut RequestBody) -> Reply {
         let passed_on = self.pass_on(body).await;
         let is_of_target = passed_on.is_ok() && self.group.is_some();
         let mut response = passed_on.unwrap_or_else(|refusal| {
@@ -119,7 +111,7 @@ impl<'a> Exchange<'a> {
         response.map(Full::new)
     }
 
-    async fn pass_on(&mut self, body: &mut Incoming) -> Result<Response, Refusal> {
+    async fn pass_on(&mut self, body: &mut RequestBody) -> Result<Response, Refusal> {
         let unavailable = |cause| Refusal::of_status(StatusCode::SERVICE_UNAVAILABLE).because(cause);
         let fits = |(conditions, _): &(&'a [Condition], _)| conditions.iter().all(|it| holds(it, &self.request));
         let mut rules = self.balancer.rules.iter().map(|rule| (&rule.conditions[..], &rule.action));
@@ -163,7 +155,7 @@ impl<'a> Exchange<'a> {
         Ok(response)
     }
 
-    async fn call_function(&mut self, arn: &str, body: &mut Incoming) -> Result<Response, Refusal> {
+    async fn call_function(&mut self, arn: &str, body: &mut RequestBody) -> Result<Response, Refusal> {
         let no_target =
             || Refusal::of_status(StatusCode::SERVICE_UNAVAILABLE).because("Its target group has no function.");
         let group = self.balancer.groups.get(arn).ok_or_else(no_target)?;

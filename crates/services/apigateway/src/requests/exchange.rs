@@ -10,7 +10,7 @@ use hyper::{
     header::{CONTENT_TYPE, HOST, USER_AGENT},
 };
 use serde_json::{Value, json};
-use service::{RawCall, SPELLINGS, header, resource::as_text};
+use service::{RawCall, Site, resource::as_text};
 
 use super::{Refusal, report::Outcome};
 use crate::{
@@ -22,6 +22,7 @@ use crate::{
 pub struct Exchange<'a> {
     pub gateway: &'a ApiGateway,
     pub call: RawCall<'a>,
+    site: Site<'a>,
     pub stage: &'a Stage,
     pub request: Request<'a>,
     /// This is the path within the stage.
@@ -69,6 +70,7 @@ impl<'a> Exchange<'a> {
     pub fn new(
         gateway: &'a ApiGateway,
         call: RawCall<'a>,
+        site: Site<'a>,
         stage: &'a Stage,
         path: &'a str,
         request: Request<'a>,
@@ -77,6 +79,7 @@ impl<'a> Exchange<'a> {
         Self {
             gateway,
             call,
+            site,
             stage,
             request,
             path,
@@ -95,7 +98,7 @@ impl<'a> Exchange<'a> {
 
     /// Only a REST API keeps the case of header names.
     pub fn spellings(&self) -> &'a str {
-        header(self.call.request, SPELLINGS).filter(|_| self.stage.is_rest).unwrap_or_default()
+        if self.stage.is_rest { self.site.spellings() } else { "" }
     }
 
     /// Returns the ARN that policies have for this request.

@@ -22,15 +22,14 @@ mod services;
 mod usage;
 
 use aws_protocol::Reply;
-use http_body_util::{Either, Full};
+use http_body_util::Full;
 use http_event::{Cors, Response};
 use hyper::{
     StatusCode,
-    body::Incoming,
     header::{HeaderName, HeaderValue},
 };
 use queue::EventSource;
-use service::{Api, Handler, RawCall, Site, SiteKind};
+use service::{Api, Handler, RawCall, Site, SiteKind, body::RequestBody};
 use uuid::Uuid;
 
 use crate::{ApiGateway, routes::Backend};
@@ -41,13 +40,7 @@ pub use usage::Usage;
 pub const API: Api = Api {
     site: Some(SiteKind::Api),
     error_reply: |_, error, _| Refusal::of_server(error).plain().map(Full::new),
-    ..Api::new(
-        "execute-api",
-        Handler::Streaming {
-            answer: |call, body| Box::pin(async move { answer(call, body).await.map(Either::Left) }),
-            names_resource: |_, _| false,
-        },
-    )
+    ..Api::new("execute-api", Handler::Site(|call, site, body| Box::pin(answer(call, site, body))))
 };
 
 /// Every API names a request in the first of these headers, and an HTTP API in the second too.
@@ -74,26 +67,23 @@ fn request_to<'a>(gateway: &ApiGateway, call: &RawCall<'a>, site: &Site<'a>, arn
     }
 }
 
-async fn answer(call: RawCall<'_>, mut body: Incoming) -> Reply {
-    let (gateway, site) =
-        (call.services.get::<ApiGateway>(), Site::of(call.request).expect("the route is that of a site"));
+async fn answer(call: RawCall<'_>, site: Site<'_>, body: &mut RequestBody) -> Reply {
+    let gateway = call.services.get::<ApiGateway>();
     let api = gateway.api(site.id);
-    let mut response = match api.as_ref().map(|api| (api, api.stage_for(site.path))) {
+    let response = match api.as_ref().map(|api| (api, api.stage_for(site.path))) {
         Some((api, Some((stage, path)))) => {
-            Exchange::new(gateway, call, stage, path, request_to(gateway, &call, &site, &api.arn))
-                .answer(&mut body)
+            Exchange::new(gateway, call, site, stage, path, request_to(gateway, &call, &site, &api.arn))
+                .answer(body)
                 .await
         }
         Some((api, None)) if !api.is_rest => Refusal::of_status(StatusCode::NOT_FOUND).plain(),
         _ => Refusal::of_status(StatusCode::FORBIDDEN).plain(),
     };
-    service::body::discard(body).await;
-    site.confine(response.headers_mut());
     response.map(Full::new)
 }
 
 impl Exchange<'_> {
-    async fn answer(mut self, body: &mut Incoming) -> Response {
+    async fn answer(mut self, body: &mut RequestBody) -> Response {
         let (stage, asked) = (self.stage, &self.call.request.headers);
         let mut response = match &stage.cors {
             Some(cors) if Cors::is_preflight(self.request.method, asked) => {
@@ -121,7 +111,7 @@ impl Exchange<'_> {
         response
     }
 
-    async fn pass_on(&mut self, body: &mut Incoming) -> Result<Response, Refusal> {
+    async fn pass_on(&mut self, body: &mut RequestBody) -> Result<Response, Refusal> {
         let found = self.stage.route_for(self.request.method.as_str(), self.path);
         let route;
         (route, self.path_parameters) = found.ok_or_else(|| Refusal::no_route(self.stage))?;

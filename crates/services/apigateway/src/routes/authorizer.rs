@@ -39,9 +39,11 @@ pub struct FunctionAuthorizer {
     pub is_v2: bool,
     pub answers_simply: bool,
     pub ttl: Duration,
-    /// The key is a digest of the sources' values, and each verdict has the time at which it ends.
-    pub verdicts: Mutex<HashMap<[u8; 32], (Timestamp, Arc<Verdict>)>>,
+    pub verdicts: Mutex<Verdicts>,
 }
+
+/// The key is a digest of the sources' values, and each verdict has the time at which it ends.
+type Verdicts = HashMap<[u8; 32], (Timestamp, Arc<Verdict>)>;
 
 /// What a function has said of a caller.
 pub struct Verdict {

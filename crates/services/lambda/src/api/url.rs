@@ -5,12 +5,16 @@ use std::{sync::Arc, time::Instant};
 use aws_protocol::{ApiError, Reply, plain, respond};
 use base::Error;
 use broker::TraceLog;
-use http_body_util::{Either, Full};
+use http_body_util::Full;
 use http_event::Cors;
-use hyper::{StatusCode, body::Incoming};
+use hyper::StatusCode;
 use queue::history::EventKind;
 use serde_json::json;
-use service::{Api, Handler, RawCall, Scope, Site, SiteKind, TRACE, body::Limit, header};
+use service::{
+    Api, Handler, RawCall, Scope, Site, SiteKind, TRACE,
+    body::{Limit, RequestBody},
+    header,
+};
 
 use crate::{
     Invocation, Lambda, Outcome, PAYLOAD_BYTES,
@@ -22,22 +26,15 @@ pub const API: Api = Api {
     // An invocation that has begun goes on without its caller.
     is_safe_to_drop: |_| true,
     error_reply: |_, error, _| refusal(error),
-    ..Api::new(
-        "function-urls",
-        Handler::Streaming {
-            answer: |call, body| Box::pin(async move { answer(call, body).await.map(Either::Left) }),
-            names_resource: |_, _| false,
-        },
-    )
+    ..Api::new("function-urls", Handler::Site(|call, site, body| Box::pin(answer(call, site, body))))
 };
 
 const LIMIT: Limit = Limit { bytes: PAYLOAD_BYTES, operation: "the InvokeFunction" };
 
-async fn answer(call: RawCall<'_>, mut body: Incoming) -> Reply {
+async fn answer(call: RawCall<'_>, site: Site<'_>, body: &mut RequestBody) -> Reply {
     let (lambda, started) = (call.services.get::<Lambda>(), Instant::now());
-    let site = Site::of(call.request).expect("the route is that of a site");
     let headers = &call.request.headers;
-    let mut reply = match lambda.find_url(&site.id.to_ascii_lowercase()) {
+    match lambda.find_url(&site.id.to_ascii_lowercase()) {
         None => refusal(&forbidden("No function has this URL.")),
         Some((target, url)) => {
             let name = target.name.clone();
@@ -48,7 +45,7 @@ async fn answer(call: RawCall<'_>, mut body: Incoming) -> Reply {
                     reply
                 }
                 cors => {
-                    let answered = invoke(lambda, call, site, target, &url, &mut body).await;
+                    let answered = invoke(lambda, call, site, target, &url, body).await;
                     let mut reply = answered.unwrap_or_else(|error| refusal(&error));
                     cors.iter().for_each(|cors| cors.add_to(reply.headers_mut(), headers));
                     reply
@@ -57,10 +54,7 @@ async fn answer(call: RawCall<'_>, mut body: Incoming) -> Reply {
             count(lambda, &name, reply.status(), started);
             reply
         }
-    };
-    service::body::discard(body).await;
-    site.confine(reply.headers_mut());
-    reply
+    }
 }
 
 async fn invoke(
@@ -69,7 +63,7 @@ async fn invoke(
     site: Site<'_>,
     target: Target,
     url: &FunctionUrl,
-    body: &mut Incoming,
+    body: &mut RequestBody,
 ) -> Result<Reply, ApiError> {
     // The cause names the account's resources, so it is for the server's log and for callers who have proven a key.
     let (signer, body, share) = if url.is_public {
