@@ -1,4 +1,4 @@
-"""Measures asynchronous calls, schedules, alarms, webhooks, topics and buses.
+"""Measures asynchronous calls, schedules, alarms, webhooks, topics, buses and APIs.
 
     python3 benchmarks/delivery.py [PART ...]
 
@@ -15,6 +15,7 @@ import io
 import itertools
 import json
 import re
+import subprocess
 import sys
 import threading
 import time
@@ -23,16 +24,20 @@ import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
 from harness import (
     ARN,
+    BINARY,
+    KEY,
     LOAD_CORE,
     SERVER_CORE,
     Server,
     cpu_seconds,
     fresh_server,
     in_turns,
+    rate,
     run_parts,
     show,
     slow_disk,
@@ -268,11 +273,39 @@ def bus_rules(_: argparse.Namespace) -> None:
             seconds[bus] += time.time() - began
             cpu[bus] += cpu_seconds(server.process) - before
         assert server.depth("orders") == 2 * turns * count * 10
-    rate = f"{seconds['one'] / seconds['many']:.2f} times {turns * count * 10 / seconds['one']:,.0f} events a second"
-    show(f"PutEvents with {RULES:,} rules, against one", f"{rate}, at {cpu['many'] / cpu['one']:.2f} times the CPU")
+    ratio = f"{seconds['one'] / seconds['many']:.2f} times {turns * count * 10 / seconds['one']:,.0f} events a second"
+    show(f"PutEvents with {RULES:,} rules, against one", f"{ratio}, at {cpu['many'] / cpu['one']:.2f} times the CPU")
+
+
+def http_against_sends(disk: str, through: tuple[str, ...], body_bytes: int, count: int) -> None:
+    """Only sends count, one message each. Receives and deletes would cost every contestant the same."""
+    turns = 10
+    with fresh_server(through=through) as server:
+        template = Path(__file__).with_name("http_to_queue.yaml")
+        deploy = [BINARY, "deploy", str(template), "--json", "--strict", "--endpoint-url", server.url]
+        paths = json.loads(subprocess.check_output(deploy, env=KEY))["outputs"]
+        ways = {"SendMessage": (), **{f"{kind} API": ("--post", path) for kind, path in paths.items()}}
+        seconds, cpu = dict.fromkeys(ways, 0.0), dict.fromkeys(ways, 0.0)
+        load = ("--queue", "jobs", "--backlog", count, "--body-bytes", body_bytes)
+        for _turn, way in itertools.product(range(turns), ways):
+            before = cpu_seconds(server.process)
+            seconds[way] += count / rate(server.port, "--workload", "fill", "--batch-size", 1, *load, *ways[way])
+            cpu[way] += cpu_seconds(server.process) - before
+            rate(server.port, "--workload", "drain", *load)
+    plain, plain_cpu = seconds.pop("SendMessage"), cpu["SendMessage"]
+    for way in seconds:
+        ratio = f"{plain / seconds[way]:.2f} times {turns * count / plain:,.0f} a second"
+        what = f"{way} to a queue, {body_bytes:,} bytes, {disk}, against SendMessage"
+        show(what, f"  {ratio}, at {cpu[way] / plain_cpu:.2f} times the CPU")
+
+
+def http_to_queue(_: argparse.Namespace) -> None:
+    for body_bytes, count in [(1024, 20_000), (100, 20_000), (64 << 10, 1_000)]:
+        http_against_sends("this disk", (), body_bytes, count)
+    with slow_disk() as slow:
+        http_against_sends("slow syncs", slow, 1024, 3_000)
 
 
 if __name__ == "__main__":
-    run_parts(
-        argparse.ArgumentParser(description=__doc__), calls, schedules, alarms, webhooks, topic_cpu, call_cpu, bus_rules
-    )
+    PARTS = calls, schedules, alarms, webhooks, topic_cpu, call_cpu, bus_rules, http_to_queue
+    run_parts(argparse.ArgumentParser(description=__doc__), *PARTS)

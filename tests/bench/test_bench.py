@@ -7,6 +7,7 @@ import threading
 
 import pytest
 from events.helpers import Events
+from http_api.apis import HttpApi, role_that_may
 
 from harness import BINARY
 
@@ -54,6 +55,21 @@ def test_a_run_can_go_through_a_topic(cloud, workload, raw):
     events.clean_up()
     assert done.returncode == 0, done.stderr
     assert report["sent"] > 0 and (report["lost"], report["altered"]) == (0, 0)
+
+
+@pytest.mark.parametrize("workload", ["batch", "latency"])
+def test_a_run_can_go_through_an_api(cloud, workload):
+    api, queue = HttpApi(cloud), cloud.queue(visibility=600)
+    role = role_that_may(cloud, "sqs:SendMessage")
+    api.to_action("POST /jobs", "SQS-SendMessage", role, QueueUrl=queue.url, MessageBody="$request.body")
+    path = api.stage().url.removeprefix(cloud.server.url).rstrip("/")
+    flags = ["--workload", workload, "--queue", queue.name, "--post"]
+    done, report = bench(cloud.server.client_environment(), *flags, f"{path}/jobs")
+    refused, _ = bench(cloud.server.client_environment(), *flags, f"{path}/other")
+    api.api("delete_api")
+    assert done.returncode == 0, done.stderr
+    assert report["sent"] > 0 and (report["lost"], report["altered"]) == (0, 0)
+    assert refused.returncode == 1 and "the server answered 404" in refused.stderr
 
 
 def test_a_fill_is_drained_whole_after_a_crash(start_server):

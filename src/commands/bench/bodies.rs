@@ -56,6 +56,10 @@ impl Bodies {
         self.escaped.write(serial, request);
     }
 
+    pub fn write_plain(&self, serial: usize, request: &mut Vec<u8>) {
+        self.plain.write(serial, request);
+    }
+
     /// Returns the serial number of a body, if it is exactly as it was sent.
     pub fn identify(&self, body: &str, scratch: &mut Vec<u8>) -> Option<usize> {
         let serial = usize::from_str_radix(body.get(self.plain.serial.clone())?, 16).ok()?;

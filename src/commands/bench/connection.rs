@@ -16,12 +16,14 @@ use auth::sigv4::Head;
 use bytes::{Buf, Bytes};
 use http_client::Stream;
 use httparse::Status;
-use hyper::{Method, Response};
+use hyper::{Method, Response, header::HOST, http::uri::PathAndQuery};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::protocol::{Protocol, is_of_topics};
 use crate::client::{Endpoint, Route, accepted};
 
+/// This stands for the operation in a plain request to an API.
+pub const POST: &str = "POST";
 const HEAD_LIFETIME: Duration = Duration::from_secs(10);
 const READ_BYTES: usize = 32 << 10;
 /// Ten of the largest messages fit, with every character escaped.
@@ -63,6 +65,7 @@ impl DerefMut for Buffer {
 pub struct Heads {
     endpoint: Endpoint,
     protocol: Protocol,
+    post_path: Option<PathAndQuery>,
     prepared: RefCell<Vec<Prepared>>,
 }
 
@@ -74,8 +77,8 @@ struct Prepared {
 }
 
 impl Heads {
-    pub fn new(endpoint: Endpoint, protocol: Protocol) -> Rc<Self> {
-        Rc::new(Self { endpoint, protocol, prepared: RefCell::default() })
+    pub fn new(endpoint: Endpoint, protocol: Protocol, post_path: Option<PathAndQuery>) -> Rc<Self> {
+        Rc::new(Self { endpoint, protocol, post_path, prepared: RefCell::default() })
     }
 
     fn signed(&self, target: &'static str, body: &[u8], now: Instant) -> Result<Buffer> {
@@ -86,8 +89,11 @@ impl Heads {
             None => all.push_mut(self.prepare(target)?),
         };
         let mut signed = Buffer::default();
-        let authorization = head.authorization(body);
-        write!(signed, "{text}content-length: {}\r\nauthorization: {authorization}\r\n\r\n", body.len())?;
+        write!(signed, "{text}content-length: {}\r\n", body.len())?;
+        if target != POST {
+            write!(signed, "authorization: {}\r\n", head.authorization(body))?;
+        }
+        signed.extend(b"\r\n");
         Ok(signed)
     }
 
@@ -96,6 +102,11 @@ impl Heads {
         let is_json = self.protocol == Protocol::Json && service == "sqs";
         let route = Route { service, method: &Method::POST, path: "/", target: is_json.then_some(target) };
         let head = self.endpoint.head(route)?;
+        if let Some(path) = self.post_path.as_ref().filter(|_| target == POST) {
+            let host = head.parts.headers[HOST].to_str()?;
+            let text = format!("POST {path} HTTP/1.1\r\nhost: {host}\r\ncontent-type: application/json\r\n");
+            return Ok(Prepared { target, at: Instant::now(), head, text });
+        }
         let mut text = String::from("POST / HTTP/1.1\r\n");
         for (name, value) in &head.parts.headers {
             text += &format!("{name}: {}\r\n", value.to_str()?);
@@ -155,7 +166,10 @@ impl Connection {
         let reply = Reply { bytes, body_starts_at: framing.head_bytes };
         if framing.status != 200 {
             let (status, body) = (framing.status, String::from_utf8_lossy(reply.body()));
-            ensure!(self.heads.protocol == Protocol::Json, "the server answered {status}: {body:.300}");
+            ensure!(
+                self.heads.protocol == Protocol::Json && target != POST,
+                "the server answered {status}: {body:.300}"
+            );
             accepted(Response::builder().status(framing.status).body(Bytes::copy_from_slice(reply.body()))?)?;
         }
         Ok(reply)

@@ -12,6 +12,7 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
+use hyper::http::uri::PathAndQuery;
 use serde_json::json;
 use tokio::{task::LocalSet, time::Instant};
 
@@ -42,6 +43,9 @@ pub struct Options {
     connections: u16,
     #[arg(long, default_value_t = 1024, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(64..=1 << 20))]
     body_bytes: u32,
+    /// The most messages in a call.
+    #[arg(long, default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..=10))]
+    batch_size: u8,
     /// What the bodies hold.
     #[arg(long, value_enum, default_value_t = Text::Json)]
     text: Text,
@@ -68,6 +72,9 @@ pub struct Options {
     /// Publish to this topic in place of sending. It must deliver to the queue, and to nothing else.
     #[arg(long, value_name = "ARN", requires = "queue", conflicts_with = "attributes")]
     topic: Option<String>,
+    /// POST each body to this path of the endpoint in place of sending. It must be an API's open route to the queue.
+    #[arg(long, value_name = "PATH", requires = "queue", conflicts_with_all = ["attributes", "topic"], value_parser = path)]
+    post: Option<PathAndQuery>,
     /// Print JSON.
     #[arg(long)]
     json: bool,
@@ -92,6 +99,11 @@ enum Workload {
     Drain,
 }
 
+fn path(text: &str) -> Result<PathAndQuery> {
+    ensure!(text.starts_with('/'), "a path starts with /");
+    Ok(text.parse()?)
+}
+
 impl Options {
     /// SNS has only the Query protocol.
     fn protocol_of_sends(&self) -> Protocol {
@@ -105,6 +117,7 @@ struct Run {
     id: u32,
     workload: Workload,
     connections: usize,
+    batch_size: usize,
     groups: usize,
     random_groups: bool,
     attributes: usize,
@@ -113,6 +126,7 @@ struct Run {
     queue_urls: Vec<Vec<u8>>,
     /// This is escaped for a form.
     topic_arn: Option<Vec<u8>>,
+    is_by_post: bool,
     bodies: Bodies,
     audit: RefCell<Audit>,
 }
@@ -127,6 +141,7 @@ pub async fn run(options: Options) -> Result<()> {
         "each connection needs a group of its own, so --groups must be {} or more",
         options.connections
     );
+    ensure!(options.workload != Workload::Fifo || options.post.is_none(), "--post can't give a message its group");
     let mut interrupt = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
     let mut urls = Vec::new();
     let measuring = async {
@@ -192,20 +207,23 @@ async fn check_drained(client: &Client, urls: &[String]) -> Result<()> {
 
 async fn measure(options: &Options, urls: &[String]) -> Result<Report> {
     let (workload, backlog) = (options.workload, options.backlog as usize);
+    let is_single = matches!(workload, Workload::Single | Workload::Latency) || options.post.is_some();
     let run = Rc::new(Run {
         id: fastrand::u32(..),
         workload,
         connections: if workload == Workload::Latency { 2 } else { options.connections.into() },
+        batch_size: if is_single { 1 } else { options.batch_size.into() },
         groups: options.groups.into(),
         random_groups: options.random_groups,
         attributes: options.attributes.into(),
         protocol: options.protocol,
         queue_urls: urls.iter().map(|url| options.protocol.escape(url, false)).collect(),
         topic_arn: options.topic.as_ref().map(|arn| Protocol::Query.escape(arn, false)),
+        is_by_post: options.post.is_some(),
         bodies: Bodies::new(options.body_bytes as usize, options.text, options.protocol_of_sends()),
         audit: Audit::new(if workload == Workload::Drain { backlog } else { 0 }).into(),
     });
-    let heads = Heads::new(options.client.endpoint()?, options.protocol);
+    let heads = Heads::new(options.client.endpoint()?, options.protocol, options.post.clone());
     let start = |phase| {
         let work = |index| Worker::new(run.clone(), Connection::new(&heads), index).work(phase);
         try_join_all((0..run.connections).map(work).map(tokio::task::spawn_local))

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Run, Workload,
-    connection::{Buffer, Connection, Reply},
+    connection::{Buffer, Connection, POST, Reply},
     protocol::{Protocol, Request, is_of_topics},
 };
 
@@ -97,12 +97,23 @@ impl Worker {
     }
 
     fn batch_size(&self) -> usize {
-        let fitting =
-            (MESSAGE_BYTES / (self.run.bodies.bytes + self.run.attributes * ATTRIBUTE_BYTES)).clamp(1, MAX_ENTRIES);
-        if matches!(self.run.workload, Workload::Single | Workload::Latency) { 1 } else { fitting }
+        (MESSAGE_BYTES / (self.run.bodies.bytes + self.run.attributes * ATTRIBUTE_BYTES)).clamp(1, self.run.batch_size)
+    }
+
+    async fn post(&mut self) -> Result<()> {
+        let run = self.run.clone();
+        let (serial, mut body) = (run.audit.borrow_mut().issue(self.group), Buffer::default());
+        run.bodies.write_plain(serial, &mut body);
+        run.audit.borrow_mut().sending();
+        self.exchange(POST, body).await?;
+        run.audit.borrow_mut().acknowledged(serial);
+        Ok(())
     }
 
     async fn send(&mut self, most: usize) -> Result<()> {
+        if self.run.is_by_post {
+            return self.post().await;
+        }
         let run = self.run.clone();
         let count = most.min(self.batch_size());
         let first = run.audit.borrow().issued();
@@ -194,8 +205,12 @@ impl Worker {
     }
 
     async fn call(&mut self, request: Request) -> Result<Reply> {
-        let (target, asked_at) = (request.target, std::time::Instant::now());
-        let reply = timeout(REQUEST_TIME, self.connection.call(target, request.finish(), asked_at)).await??;
+        self.exchange(request.target, request.finish()).await
+    }
+
+    async fn exchange(&mut self, target: &'static str, body: Buffer) -> Result<Reply> {
+        let asked_at = std::time::Instant::now();
+        let reply = timeout(REQUEST_TIME, self.connection.call(target, body, asked_at)).await??;
         self.run.audit.borrow_mut().answered(asked_at, DELETE.contains(&target));
         Ok(reply)
     }
