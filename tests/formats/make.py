@@ -80,7 +80,7 @@ def fill_queues(server):
 def fill_services(server, folder):
     iam, lambdas, sns, s3 = map(server.client, ["iam", "lambda", "sns", "s3"])
     everything = policy({"Effect": "Allow", "Action": "*", "Resource": "*"})
-    services = [f"{name}.amazonaws.com" for name in ("lambda", "scheduler", "pipes")]
+    services = [f"{name}.amazonaws.com" for name in ("lambda", "scheduler", "pipes", "apigateway")]
     iam.create_role(RoleName="x", AssumeRolePolicyDocument=trusting(Service=services))
     iam.attach_role_policy(
         RoleName="x", PolicyArn=iam.create_policy(PolicyName="all", PolicyDocument=everything)["Policy"]["Arn"]
@@ -168,7 +168,14 @@ def fill_feeders(server):
         sns.subscribe(TopicArn=signed, Protocol="http", Endpoint=webhook.url)
         certificate = webhook.confirmation_requests(1)[0].json["SigningCertURL"].rpartition("/")[2]
         sns.delete_topic(TopicArn=signed)
-    return {"fifo_topic": [topic, first], "certificate": certificate}
+    apis = server.client("apigatewayv2")
+    api = apis.create_api(Name="front", ProtocolType="HTTP")["ApiId"]
+    sending = {"IntegrationType": "AWS_PROXY", "IntegrationSubtype": "SQS-SendMessage", "PayloadFormatVersion": "1.0"}
+    parameters = {"QueueUrl": source.url, "MessageBody": "$request.body"}
+    made = apis.create_integration(ApiId=api, CredentialsArn=ROLE, RequestParameters=parameters, **sending)
+    apis.create_route(ApiId=api, RouteKey="POST /", Target=f"integrations/{made['IntegrationId']}")
+    apis.create_stage(ApiId=api, StageName="v1", DeploymentId=apis.create_deployment(ApiId=api)["DeploymentId"])
+    return {"fifo_topic": [topic, first], "certificate": certificate, "api": api}
 
 
 def command(server, *arguments, **variables):

@@ -79,8 +79,8 @@ def check_feeders(server, facts):
     again = server.client("sns").publish(TopicArn=topic, Message="m", MessageGroupId="g", MessageDeduplicationId="d")
     assert again["MessageId"] == first
     assert b"BEGIN CERTIFICATE" in server.request("GET", f"/{facts['certificate']}", service=None)[2]
-    source, target = (sqs.get_queue_url(QueueName=name)["QueueUrl"] for name in ["piped", "pipe-target"])
-    sqs.send_message(QueueUrl=source, MessageBody='{"n": 7}')
+    assert server.request("POST", f"/_execute-api/{facts['api']}/v1", b'{"n": 7}', service=None)[0] == 200
+    target = sqs.get_queue_url(QueueName="pipe-target")["QueueUrl"]
     assert sqs.receive_message(QueueUrl=target, WaitTimeSeconds=20)["Messages"][0]["Body"] == "7"
 
 

@@ -84,6 +84,25 @@ def test_patch_operations_reach_maps_lists_and_settings(rest):
     assert updated["apiStages"] == [{"apiId": rest.id, "stage": "prod", "throttle": {"/a/GET": {"burstLimit": 3}}}]
 
 
+def test_an_update_of_an_http_api_merges_maps_and_removes_what_it_gives_as_empty(cloud, http, echo):
+    group = cloud.unique("access")
+    cloud.server.client("logs").create_log_group(logGroupName=group)
+    log = {"DestinationArn": f"arn:aws:logs:{REGION}:{ACCOUNT}:log-group:{group}", "Format": "$context.requestId"}
+    http.stage("s", StageVariables={"a": "1", "b": "2"}, AccessLogSettings=log)
+    stage = http.api("update_stage", StageName="s", StageVariables={"a": "", "c": "3"}, AccessLogSettings={})
+    assert (stage["StageVariables"], stage.get("AccessLogSettings")) == ({"b": "2", "c": "3"}, None)
+    mappings = {"append:header.a": "1", "append:header.b": "2"}
+    where = http.to_function("GET /", echo, integration={"RequestParameters": mappings})["Target"].split("/")[1]
+    updated = http.api("update_integration", IntegrationId=where, RequestParameters={"append:header.a": ""})
+    assert updated["RequestParameters"] == {"append:header.b": "2"}
+
+
+def test_a_key_whose_value_is_empty_gets_a_generated_one(rest):
+    key = rest.client.create_api_key(name="generated", value="")
+    rest.client.delete_api_key(apiKey=key["id"])
+    assert len(key["value"]) == 40
+
+
 def test_a_listing_is_paged_and_of_one_region(cloud, rest):
     for number in range(5):
         rest.resource(f"/r{number}")

@@ -171,7 +171,7 @@ def test_a_validator_refuses_what_the_method_does_not_take(rest):
     assert site.request("POST", "/?shop=1", b'{"sku": 1}').status == 200
     assert site.request("POST", "/", b'{"sku": 1}').json["message"] == "Missing required request parameters: [shop]"
     response = site.request("POST", "/?shop=1", b'{"sku": 1, "count": 0}')
-    assert (response.status, response.json) == (422, {"why": 'the body has count, which is beyond its minimum'})
+    assert (response.status, response.json) == (422, {"why": "the body has count, which is beyond its minimum"})
 
 
 def test_a_default_gateway_response_adds_headers_to_every_refusal(rest):
@@ -225,7 +225,10 @@ def test_under_dev_a_refusal_tells_its_cause(own_cloud):
 @pytest.mark.parametrize("first", ["POST", "GET"])
 def test_posts_on_one_connection_are_framed_alike_whichever_request_came_first(server, site, first):
     """The server reads a connection by itself until it meets anything but a plain POST, and then hands it to hyper."""
-    path, connection = site.url.removeprefix(server.url), http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)
+    path, connection = (
+        site.url.removeprefix(server.url),
+        http.client.HTTPConnection("127.0.0.1", server.port, timeout=30),
+    )
 
     def exchange(body, method="POST", **headers):
         connection.request(method, f"{path}/orders/7", body, headers)

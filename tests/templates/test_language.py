@@ -111,7 +111,7 @@ def test_nothing_that_refers_to_what_is_left_out_stops_the_rest(stack):
     api = {"Fn::Sub": "${Api}/x"}
     template = sam(
         {"Url": {"Fn::Sub": "https://${Api}.execute-api.${AWS::Region}.amazonaws.com/live"}},
-        Api=resource("ApiGateway::RestApi"),
+        Api=resource("ApiGatewayV2::Api", Name="chat", ProtocolType="WEBSOCKET"),
         Vpc=resource("EC2::VPC"),
         Role=role(
             PermissionsBoundary=ref("AWS::NoValue"),

@@ -13,7 +13,8 @@ from harness.functions import PYTHON, archive
 def test_a_sam_application_ships_an_order_and_sets_a_poison_one_aside(stack):
     summary = stack.deploy(SAMPLES / "shop", "-p", "Attempts=1")
     assert summary["outputs"]["Worker"] == arn("lambda", f"function:{stack.named('Worker')}:live")
-    assert {"Orders", "Key", "FrontApi", "Ledger"} <= {note["about"] for note in summary["left_out"]}
+    left_out = {note["about"] for note in summary["left_out"]}
+    assert {"Orders", "Key", "Ledger"} <= left_out and "FrontApi" not in left_out
     assert not [note for note in notes(summary) if "Layer" in note]
 
     stack.invoke("Worker", {"Records": []}, Qualifier="live")

@@ -126,9 +126,12 @@ def test_a_function_with_a_role_gets_none_unless_a_condition_takes_that_away(sta
 
 def test_names_that_sam_leaves_free_can_be_used(stack):
     upload = event("S3", Bucket=ref("AppBucket"), Events="s3:ObjectCreated:*")
-    app = function(AutoPublishAlias=ref("AppVersion"), Events={"Api": event("Api"), "Bucket": upload})
+    events = {"Api": event("Api", Path="/", Method="get"), "Bucket": upload}
+    app = function(AutoPublishAlias=ref("AppVersion"), Events=events)
     outputs = {"Number": att("App.Version", "Version"), "Stage": ref("AppApiProdStage"), "Alias": ref("AppAliasblue")}
-    template = sam(outputs, App=app, AppApi=resource("Serverless::Api"), AppBucket=resource("S3::Bucket"))
+    template = sam(
+        outputs, App=app, AppApi=resource("Serverless::Api", StageName="Prod"), AppBucket=resource("S3::Bucket")
+    )
     plan = stack.plan({**template, "Parameters": {"AppVersion": {"Type": "String", "Default": "blue"}}})
     assert plan["outputs"]["Number"] == "1" and plan["outputs"]["Alias"].endswith("-App:blue")
 

@@ -26,15 +26,15 @@ const METHOD_SETTINGS: [(&str, &str); 10] = [
 /// An operation names an item of these lists by the end of its path, or by its value.
 const LISTS: [&str; 6] =
     ["authorizationScopes", "binaryMediaTypes", "cacheKeyParameters", "providerARNs", "types", "vpcEndpointIds"];
+/// An update of an HTTP API's item keeps the entries of these that it does not name, and removes those that it gives as empty.
+const MAPS: [&str; 4] = ["requestParameters", "responseParameters", "routeSettings", "stageVariables"];
 const MAX_PATH_PARTS: usize = 8;
 
 pub fn update(tree: &mut Tree, kind: Kind, path: &str, input: &Value) -> Result<()> {
     let old = tree.get(path).map(|item| item.members.clone());
     let mut own = if kind == Kind::Account { old.unwrap_or(json!({})) } else { old? };
     if kind.is_of_http_api() {
-        // An update leaves the settings of the routes that it does not name.
-        let settings = input.get("routeSettings").map(|given| merged(own["routeSettings"].clone(), given));
-        own = merged(merged(own, input), &json!({ "routeSettings": settings }));
+        own = with_given_members(own, input);
     }
     for operation in template::as_list(&input["patchOperations"]) {
         let (verb, pointer) = (text(&operation["op"]), text(&operation["path"]));
@@ -44,6 +44,23 @@ pub fn update(tree: &mut Tree, kind: Kind, path: &str, input: &Value) -> Result<
             .ok_or_else(|| Error::invalid(format!("Invalid patch operation {verb:.20} on the path {pointer:.200}")))?;
     }
     put_checked(tree, path, &own)
+}
+
+fn with_given_members(mut own: Value, input: &Value) -> Value {
+    for (name, given) in entries(input).filter(|(_, given)| !given.is_null()) {
+        own[name] = match name {
+            _ if MAPS.contains(&name) && given.is_object() => {
+                let mut map = merged(own[name].take(), given);
+                members(&mut map).retain(|_, entry| *entry != "" && *entry != json!({}));
+                map
+            }
+            "accessLogSettings" if text(&given["destinationArn"]).is_empty() && text(&given["format"]).is_empty() => {
+                Value::Null
+            }
+            _ => given.clone(),
+        };
+    }
+    own
 }
 
 fn apply(own: &mut Value, kind: Kind, verb: &str, pointer: &str, value: &Value) -> Option<()> {

@@ -4,7 +4,7 @@ use aws_protocol::{conformed, schema::Shape};
 use base::{Error, Result, Tags, tagged};
 use serde_json::{Value, json};
 
-use super::json::{entries, merged, text, texts};
+use super::json::{entries, merged, take, text, texts};
 use crate::api::{http, rest};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -199,7 +199,12 @@ impl Kind {
             return Err(Error::invalid(format!("One {} can have {MAX_ITEM_BYTES} bytes.", self.noun())));
         }
         let Some(shape) = KINDS[self as usize].4 else { return Ok(members.clone()) };
-        let mut members = merged(self.defaults(), &conformed(&without_nulls(members, false), shape)?);
+        let mut given = without_nulls(members, false);
+        // Terraform asks for a generated key in this way.
+        if self == Self::ApiKey && given["value"] == "" {
+            take(&mut given, "value");
+        }
+        let mut members = merged(self.defaults(), &conformed(&given, shape)?);
         if !self.id_member().is_empty() {
             members[self.id_member()] = path.rsplit('/').next().into();
         }
