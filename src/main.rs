@@ -6,6 +6,7 @@ mod data_dir;
 mod databases;
 mod message_file;
 mod project;
+mod sender;
 mod terminal;
 mod wiring;
 
@@ -14,8 +15,8 @@ use std::{io, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use commands::{
-    backup, bench, clock, console, deploy, doctor, env, logs, peek, queues, redrive, replay, runtime, send, serve,
-    stacks, trace,
+    backup, bench, clock, console, deploy, doctor, env, import, logs, peek, queues, redrive, replay, runtime, send,
+    serve, stacks, trace,
 };
 
 #[global_allocator]
@@ -41,6 +42,8 @@ enum Command {
     Queues(queues::Options),
     /// Send a message, or a file of them.
     Send(send::Options),
+    /// Move the messages of a queue at another SQS endpoint into one of this server.
+    Import(import::Options),
     /// Look through a queue without receiving, group its failures, or export it.
     Peek(peek::Options),
     /// Follow a message, a publish or a call: where it is, and why.
@@ -83,6 +86,7 @@ fn main() -> ExitCode {
         Command::Stacks(options) => as_client(stacks::run(options)),
         Command::Queues(options) => as_client(queues::run(options)),
         Command::Send(options) => as_client(send::run(options)),
+        Command::Import(options) => as_client(import::run(options)),
         Command::Peek(options) => as_client(peek::run(options)),
         Command::Trace(options) => as_client(trace::run(options)),
         Command::Replay(options) => as_client(replay::run(options)),

@@ -18,6 +18,8 @@ pub struct Endpoint {
     authority: Authority,
     region: String,
     key: Credentials,
+    /// This says what to do if nothing answers.
+    advice: &'static str,
 }
 
 /// Says which service and operation a request goes to.
@@ -31,13 +33,13 @@ pub struct Route<'a> {
 }
 
 impl Endpoint {
-    pub fn new(url: &Uri, region: String, key: Credentials) -> Result<Self> {
+    pub fn new(url: &Uri, region: String, key: Credentials, advice: &'static str) -> Result<Self> {
         ensure!(
             matches!(url.scheme_str(), Some("http" | "https")),
             "the server's address must start with http:// or https://, but is {url}"
         );
         let authority = url.authority().context("the server's address has no host")?.clone();
-        Ok(Self { url: url.clone(), authority, region, key })
+        Ok(Self { url: url.clone(), authority, region, key, advice })
     }
 
     pub fn head(&self, Route { service, method, path, target }: Route) -> Result<Head> {
@@ -50,9 +52,9 @@ impl Endpoint {
 
     pub async fn connect(&self) -> Result<Box<dyn Stream>> {
         let url = &self.url;
-        let stream = TcpStream::connect(http_client::host_and_port(url)).await.map_err(|error| {
-            anyhow!("no server answers at {url} ({error}). Start one with `yukue serve`, or set AWS_ENDPOINT_URL")
-        })?;
+        let stream = TcpStream::connect(http_client::host_and_port(url))
+            .await
+            .map_err(|error| anyhow!("no server answers at {url} ({error}). {}", self.advice))?;
         http_client::secure(stream, url).await.with_context(|| format!("cannot talk to {url}"))
     }
 

@@ -5,7 +5,7 @@ mod endpoint;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use admin::api::{PREFIX, model::Operation};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use auth::Credentials;
 use base::Timestamp;
 use bytes::Bytes;
@@ -28,6 +28,9 @@ pub struct Client {
     /// The region. By default it is AWS_DEFAULT_REGION, or else us-east-1.
     #[arg(long, env = "AWS_REGION")]
     region: Option<String>,
+    /// Only the client of a server that is not ours has a key of its own.
+    #[arg(skip)]
+    other_key: Option<Credentials>,
     #[arg(skip)]
     connection: Mutex<Option<Sender>>,
     #[arg(skip)]
@@ -49,23 +52,48 @@ impl std::fmt::Display for ServerError {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+/// The server has answered with this status, and with no error in JSON.
+#[derive(Debug)]
+pub struct NotJson(pub StatusCode);
+
+impl std::error::Error for NotJson {}
+
+impl std::fmt::Display for NotJson {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "the server answered {}. Is it a yukue server?", self.0)
+    }
+}
+
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl Client {
+    pub fn of_other_server(endpoint_url: Uri, region: String, key: Credentials) -> Self {
+        Self {
+            endpoint_url,
+            region: Some(region),
+            other_key: Some(key),
+            connection: Mutex::default(),
+            server_time_ms: 0.into(),
+        }
+    }
+
     pub fn region(&self) -> String {
         self.region.clone().or_else(|| variable("AWS_DEFAULT_REGION")).unwrap_or("us-east-1".into())
     }
 
     pub fn endpoint(&self) -> Result<Endpoint> {
+        if let Some(key) = &self.other_key {
+            return Endpoint::new(&self.endpoint_url, self.region(), key.clone(), "Check the address");
+        }
         // Without a key a request is still signed, since the signature is what names the region.
         let key = Credentials {
             key_id: variable("AWS_ACCESS_KEY_ID").unwrap_or("none".into()),
             secret: variable("AWS_SECRET_ACCESS_KEY").unwrap_or_default(),
             token: variable("AWS_SESSION_TOKEN"),
         };
-        Endpoint::new(&self.endpoint_url, self.region(), key)
+        Endpoint::new(&self.endpoint_url, self.region(), key, "Start one with `yukue serve`, or set AWS_ENDPOINT_URL")
     }
 
     /// Calls an operation of the admin API, under `/_yukue/`.
@@ -91,6 +119,7 @@ impl Client {
         Self {
             endpoint_url: self.endpoint_url.clone(),
             region: self.region.clone(),
+            other_key: self.other_key.clone(),
             connection: Mutex::default(),
             server_time_ms: AtomicU64::default(),
         }
@@ -145,8 +174,7 @@ pub fn accepted(reply: Response<Bytes>) -> Result<Bytes> {
     if reply.status() == StatusCode::OK {
         return Ok(reply.into_body());
     }
-    let error: Value = serde_json::from_slice(reply.body())
-        .map_err(|_| anyhow!("the server answered {}. Is it a yukue server?", reply.status()))?;
+    let error: Value = serde_json::from_slice(reply.body()).map_err(|_| NotJson(reply.status()))?;
     let in_header = reply.headers().get("x-amzn-errortype").and_then(|kind| kind.to_str().ok());
     let kind = in_header.or(error["__type"].as_str()).unwrap_or_default().rsplit('#').next().unwrap_or_default();
     let message = error["message"].as_str().or(error["Message"].as_str()).unwrap_or(kind);

@@ -5,6 +5,7 @@ pub mod console;
 pub mod deploy;
 pub mod doctor;
 pub mod env;
+pub mod import;
 pub mod logs;
 pub mod peek;
 pub mod queues;

@@ -32,6 +32,11 @@ pub enum Format {
     Messages,
 }
 
+/// Reads one message of a receive's reply.
+pub fn received(message: &RawValue) -> Result<Outgoing> {
+    Object::of(message).message()
+}
+
 /// Where a message is in its file.
 #[derive(Clone, Copy)]
 pub struct Place {
