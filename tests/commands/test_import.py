@@ -36,7 +36,7 @@ def queues(server, other, unique):
 
 @contextlib.contextmanager
 def proxy(source, other, intercept):
-    """Yields the source's URL behind a proxy. `intercept` gets each operation, and can return a status and a body for it."""
+    """Yields the source's URL behind a proxy. `intercept` can answer an operation with a status and a body."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
