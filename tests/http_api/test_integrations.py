@@ -1,6 +1,8 @@
 """An API takes a request straight to a queue, a topic or a bus."""
 
+import gzip
 import json
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -78,6 +80,35 @@ def test_a_refused_message_is_never_answered_as_a_success(cloud, rest, queue, st
     hidden, mapped = (site.request("POST", path, b"tea", JSON) for path in ("/default", "/mapped"))
     assert (hidden.status, mapped.status, mapped.json["Error"]["Code"]) == (502, 400, "AccessDenied")
     assert "not authorized to perform: sqs:SendMessage" in story_of(cloud.server, hidden)
+
+
+@pytest.mark.parametrize("pattern", [".*", r"2\d{2}"])
+def test_a_refused_event_is_not_hidden_by_a_response_with_a_pattern(cloud, rest, role, story_of, pattern):
+    template = '{"Entries": [{"Source": "shop", "DetailType": "order", "Detail": "$input.body"}]}'
+    success = {"statusCode": "200", "selectionPattern": pattern, "responseTemplates": {"application/json": "stored"}}
+    headers = {"integration.request.header.Content-Type": "'application/x-amz-json-1.1'"}
+    uri = f"arn:aws:apigateway:{REGION}:events:action/PutEvents"
+    rest.to_service("POST /", uri, role, template, [success], requestParameters=headers)
+    site = rest.deploy()
+    stored, refused = (site.request("POST", body=body, headers=JSON) for body in (b"{}", b"tea"))
+    assert (stored.status, refused.status, refused.json) == (200, 502, {"message": "Bad Gateway"})
+    assert "events has refused it" in story_of(cloud.server, refused)
+
+
+def test_a_refused_event_that_the_response_shows_is_refused_in_its_trace_too(cloud, http, role, story_of):
+    http.to_action("POST /", "EventBridge-PutEvents", role, Source="shop", DetailType="order", Detail="$request.body")
+    response = http.stage().request("POST", body=b"tea")
+    assert (response.status, response.json["FailedEntryCount"]) == (200, 1)
+    assert "up to its client" in story_of(cloud.server, response)
+
+
+def test_a_rest_api_decompresses_a_body(rest, queue, role):
+    rest.to_service("POST /", queue_uri(queue), role, SEND_BODY)
+    site = rest.deploy()
+    sent = [("gzip", gzip.compress(b"tea")), ("deflate", zlib.compress(b"jam")), ("gzip", b"plain")]
+    sent.append(("gzip", gzip.compress(bytes(11 << 20))))
+    statuses = [site.request("POST", body=body, headers={"Content-Encoding": how}).status for how, body in sent]
+    assert (statuses, sorted(it["Body"] for it in queue.take(2))) == ([200, 200, 415, 413], ["jam", "tea"])
 
 
 def test_a_request_is_published_under_its_own_id(cloud, rest, role, story_of):

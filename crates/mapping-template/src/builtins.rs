@@ -52,10 +52,14 @@ impl<'a> Renderer<'a> {
     /// An empty body counts as an object with no members, and one that does not start like JSON as a string.
     fn find_in_body(&mut self, path: &str) -> Result<Option<Cow<'a, str>>> {
         let whole = if path.starts_with('$') { Cow::Borrowed(path) } else { format!("$.{path}").into() };
-        let Some(path) = JsonPath::parse_with_quoted_keys(&whole).filter(|_| !whole.contains("..")) else {
+        let Some(path) =
+            JsonPath::parse_with_quoted_keys(&whole).filter(|_| !whole.contains("..") && !whole.ends_with(")"))
+        else {
             return fail(format!("the JSON path {path:.100} has more than keys, indexes and *"));
         };
-        let body = Some(self.input.body()).filter(|body| !body.trim().is_empty()).unwrap_or("{}");
+        let body = Some(self.input.body().trim_start_matches('\u{feff}'))
+            .filter(|body| !body.trim().is_empty())
+            .unwrap_or("{}");
         // Scanning is far cheaper than building values, so a template can look into a large body many times.
         self.heap.count(body.len() / 8)?;
         match serde_json::from_str::<&RawValue>(body) {

@@ -3,7 +3,7 @@
 use crate::syntax::{Expression, Node, Reference, Step};
 
 const MAX_DEPTH: usize = 50;
-const UNSUPPORTED: [&str; 5] = ["define", "evaluate", "include", "macro", "parse"];
+const UNSUPPORTED: [&str; 4] = ["evaluate", "include", "macro", "parse"];
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -114,7 +114,7 @@ impl<'a> Parser<'a> {
         let name = ahead.take_while(|it| it.is_ascii_alphanumeric() || it == '_');
         let is_closed = !has_braces || ahead.skip("}");
         let is_known = ["break", "else", "end", "stop"].contains(&name)
-            || ["elseif", "foreach", "if", "set"].iter().chain(&UNSUPPORTED).any(|it| *it == name)
+            || ["define", "elseif", "foreach", "if", "set"].iter().chain(&UNSUPPORTED).any(|it| *it == name)
                 && ahead.rest.trim_start().starts_with('(');
         (is_closed && is_known).then(|| self.rest = ahead.rest).map(|()| name)
     }
@@ -131,6 +131,11 @@ impl<'a> Parser<'a> {
                     self.arguments(|it| Ok((it.variable()?, it.expect("in").and_then(|()| it.expression())?)))?;
                 let (body, End::Block) = self.nodes()? else { return Err("a #foreach has no #end".into()) };
                 Ok(Node::Foreach { name: variable.name, items, body })
+            }
+            "define" => {
+                let variable = self.arguments(Self::variable)?;
+                let (body, End::Block) = self.nodes()? else { return Err("a #define has no #end".into()) };
+                Ok(Node::Define(variable.name, body))
             }
             "else" | "end" | "break" | "stop" => {
                 self.skip_end_of_line();

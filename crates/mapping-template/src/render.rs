@@ -12,6 +12,8 @@ use crate::{
 
 /// AWS ends a loop after this many turns, and drops the other items. Here that is an error.
 const MAX_TURNS: usize = 1000;
+/// So many blocks of `#define` can run within each other.
+const MAX_OPEN_BLOCKS: usize = 4;
 const OVERRIDES: [&str; 2] = ["requestOverride", "responseOverride"];
 
 pub struct Renderer<'a> {
@@ -19,6 +21,9 @@ pub struct Renderer<'a> {
     pub patterns: &'a Patterns,
     pub heap: Heap,
     variables: IndexMap<&'a str, Value>,
+    /// A variable hides the block of its name.
+    blocks: IndexMap<&'a str, &'a [Node]>,
+    open_blocks: usize,
 }
 
 #[derive(PartialEq)]
@@ -29,8 +34,14 @@ enum Flow {
 }
 
 pub fn render(template: &Template, input: &dyn Input) -> Result<Rendered> {
-    let mut renderer =
-        Renderer { input, patterns: &template.patterns, heap: Heap::default(), variables: IndexMap::new() };
+    let mut renderer = Renderer {
+        input,
+        patterns: &template.patterns,
+        heap: Heap::default(),
+        variables: IndexMap::new(),
+        blocks: IndexMap::new(),
+        open_blocks: 0,
+    };
     let (mut text, mut overrides) = (String::new(), serde_json::Value::Null);
     renderer.run(&template.nodes, &mut text)?;
     if let Some(&Value::Map(context)) = renderer.variables.get("context") {
@@ -69,6 +80,10 @@ impl<'a> Renderer<'a> {
                 }
             }
             Node::Foreach { name, items, body } => return self.run_loop(name, items, body, text),
+            Node::Define(name, body) => {
+                self.variables.swap_remove(&**name);
+                self.blocks.insert(name, body);
+            }
             Node::Break => return Ok(Flow::Break),
             Node::Stop => return Ok(Flow::Stop),
         }
@@ -125,10 +140,14 @@ impl<'a> Renderer<'a> {
     fn variable(&mut self, name: &'a str) -> Result<Value> {
         if let Some(value) = self.variables.get(name) {
             return Ok(value.clone());
+        } else if let Some(&body) = self.blocks.get(name) {
+            return self.run_block(body);
         }
         let given = match name {
             "input" => return Ok(Value::Input),
             "util" => return Ok(Value::Util),
+            // AWS does not document this one, but many templates use it.
+            "method" => json!({ "request": self.input.parameters() }),
             "stageVariables" => self.input.stage_variables(),
             "context" => {
                 let mut context = self.input.context();
@@ -141,6 +160,17 @@ impl<'a> Renderer<'a> {
         let value = self.heap.parse(&given.to_string(), 0)?;
         self.variables.insert(name, value.clone());
         Ok(value)
+    }
+
+    fn run_block(&mut self, body: &'a [Node]) -> Result<Value> {
+        if self.open_blocks == MAX_OPEN_BLOCKS {
+            return fail(format!("blocks of #define refer to each other over {MAX_OPEN_BLOCKS} deep"));
+        }
+        let mut text = String::new();
+        self.open_blocks += 1;
+        self.run(body, &mut text)?;
+        self.open_blocks -= 1;
+        self.heap.text(&text)
     }
 
     fn follow(&mut self, name: &'a str, steps: &'a [Step]) -> Result<Value> {

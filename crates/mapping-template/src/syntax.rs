@@ -11,6 +11,8 @@ pub enum Node {
         items: Expression,
         body: Vec<Node>,
     },
+    /// The body is run at each reference to the name.
+    Define(String, Vec<Node>),
     Break,
     Stop,
 }

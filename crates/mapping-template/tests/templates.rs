@@ -147,3 +147,23 @@ fn fuzz_templates() {
     ];
     fuzz::text(&seeds, |text| Template::parse(text).is_ok_and(|template| template.render(&Request(ORDER)).is_ok()));
 }
+
+#[test]
+fn a_defined_block_runs_anew_at_each_reference() {
+    assert_renders(&[("#define($both)<$a>#end#set($a = 1)$both#set($a = 2)$both.length()$both", "<1>3<2>")]);
+    assert!(failure("#define($again)$again#end$again").contains("over 4 deep"));
+}
+
+#[test]
+fn parameters_can_be_read_as_mappings_name_them() {
+    assert_renders(&[(
+        "$method.request.path.id $method.request.querystring.q $method.request.header.X-Tenant",
+        "7 a b acme",
+    )]);
+}
+
+#[test]
+fn a_byte_order_mark_is_no_part_of_the_json_and_a_function_in_a_path_is_an_error() {
+    assert_eq!(render("$input.json('$')", "\u{feff}{\"a\": 1}").unwrap().text, r#"{"a":1}"#);
+    assert!(failure("$input.path('$.items.length()')").contains("more than keys"));
+}

@@ -77,6 +77,9 @@ impl Resolver<'_> {
         let location = self.resolved_text(location)?;
         let text = self.environment.include(&location).or_else(|why| fail("Include", why))?;
         self.count_bytes(text.len())?;
-        read::document(&text).map(|document| document.value).or_else(|wrong| fail("Include", wrong.in_file(&location)))
+        match read::document(&text).map(|document| document.value) {
+            Ok(Value::Null) => fail("Include", format!("{location} is empty")),
+            read => read.or_else(|wrong| fail("Include", wrong.in_file(&location))),
+        }
     }
 }

@@ -53,7 +53,9 @@ impl Tree {
             Status::Waiting if child.waits_in().is_some_and(|queue| !queue.is_inbox()) => Status::Delivered,
             status => status,
         });
-        let is_unrecorded = self.kind == Kind::Request && self.answer().is_none() && self.led_to.is_empty();
+        let is_unrecorded = self.kind == Kind::Request
+            && !self.has(|it| matches!(it, EventKind::Answered { .. }))
+            && self.led_to.is_empty();
         let own = if is_complete && !is_unrecorded { self.own_status() } else { Status::Unknown };
         self.status = of_children.fold(own, Status::max);
 
@@ -101,11 +103,6 @@ impl Tree {
         self.led_to.iter().filter(move |child| !by_handler(child))
     }
 
-    fn answer(&self) -> Option<u16> {
-        let status = |it: &Event| if let EventKind::Answered { status, .. } = it.kind { Some(status) } else { None };
-        self.trace.events.iter().find_map(status)
-    }
-
     fn has_had(&self, id: uuid::Uuid) -> bool {
         self.trace.id == id || self.has(|kind| matches!(kind, EventKind::Redriven { old_id, .. } if *old_id == id))
     }
@@ -136,7 +133,13 @@ impl Tree {
             _ if lately(|kind| matches!(kind, EventKind::DeadLettered { .. } | EventKind::DeadLetterSent { .. })) => {
                 Status::DeadLettered
             }
-            _ if self.answer().is_some_and(|status| status >= 400) => Status::Refused,
+            // The refusal of a batch's entry is in a response whose status is a success.
+            _ if self.has(|it| {
+                matches!(it, EventKind::Answered { status: 400.., .. } | EventKind::Answered { why: Some(_), .. })
+            }) =>
+            {
+                Status::Refused
+            }
             // The message that was kept says whether it has been redriven since.
             _ if is_kept && self.led_to.is_empty() => Status::Undelivered,
             _ if is_kept => Status::Delivered,

@@ -115,10 +115,9 @@ impl ApiGateway {
             && uri.function.is_none()
             && sends
         {
-            let hides =
-                |status| mapped.response_for(status).is_some_and(|it| it.pattern.is_none() && it.status.is_success());
             faults.extend(
-                (["400", "500"].into_iter().any(hides) && !mapped.overrides_status).then_some(FaultKind::HidesErrors),
+                (["400", "500"].into_iter().any(|status| mapped.hides(status)) && !mapped.overrides_status)
+                    .then_some(FaultKind::HidesErrors),
             );
             let is_raw = ["=$input.", "=${input."].iter().any(|start| integration.written.contains(start));
             faults.extend((is_raw && uri.service != "events").then_some(FaultKind::UnencodedValue));

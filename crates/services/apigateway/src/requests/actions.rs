@@ -75,6 +75,9 @@ impl Exchange<'_> {
         let mut values = Vec::new();
         for (name, source) in &action.parameters {
             let unresolved = || {
+                if source.written.contains("request.body") && str::from_utf8(&self.request.body).is_err() {
+                    return bad_request("The request body is not UTF-8.".into());
+                }
                 bad_request(format!(
                     "Unable to resolve property {name} from source {}. Please make sure that the request to API Gateway contains \
                      all the necessary fields specified in request parameters.",

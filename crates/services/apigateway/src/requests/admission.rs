@@ -2,10 +2,13 @@
 //! other proof is read only once that has been accepted.
 //! <https://docs.aws.amazon.com/apigateway/latest/developerguide/apigateway-authorization-flow.html>
 
+use std::io::Read;
+
 use auth::AuthRequest;
-use hyper::StatusCode;
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use hyper::{StatusCode, header::CONTENT_ENCODING};
 use policy::{Decision, Policy};
-use service::body::{Limit, RequestBody, Share};
+use service::body::{BodyKind, Limit, RequestBody, Share};
 
 use super::{Exchange, Refusal};
 use crate::routes::{Authorization, Authorizer, Grant, Route, Source, Validator};
@@ -36,8 +39,35 @@ impl Exchange<'_> {
                 share
             }
         };
+        let share = match self.request.header(CONTENT_ENCODING).filter(|_| self.stage.is_rest) {
+            Some(coding) => Box::pin(self.decompress(&coding.to_ascii_lowercase(), share)).await?,
+            None => share,
+        };
         self.context.take();
         self.validate(route.validator.as_ref().map_err(Refusal::misconfigured)?).map(|()| share)
+    }
+
+    /// A REST API decompresses a body before anything reads it, unless its type is binary.
+    async fn decompress(&mut self, coding: &str, share: Share) -> Result<Share, Refusal> {
+        let packed = self.request.body.clone();
+        let reader: Box<dyn Read + Send> = match coding {
+            _ if packed.is_empty() || self.stage.is_binary(&self.content_type()) => return Ok(share),
+            "gzip" => Box::new(MultiGzDecoder::new(&packed[..])),
+            "deflate" => Box::new(ZlibDecoder::new(&packed[..])),
+            _ => return Ok(share),
+        };
+        drop(share);
+        let share = self.call.services.budget.admit(BodyKind::Messages, LIMIT.bytes).await;
+        let (share, mut plain) = (share.map_err(|it| Refusal::of_server(&it))?, Vec::new());
+        match reader.take(LIMIT.bytes as u64 + 1).read_to_end(&mut plain) {
+            Ok(bytes) if bytes > LIMIT.bytes => Err(Refusal::typed("REQUEST_TOO_LARGE", StatusCode::PAYLOAD_TOO_LARGE)),
+            Ok(_) => {
+                self.request.body = plain.into();
+                Ok(share)
+            }
+            Err(why) => Err(Refusal::typed("UNSUPPORTED_MEDIA_TYPE", StatusCode::UNSUPPORTED_MEDIA_TYPE)
+                .because(format!("The body is not in {coding}: {why}."))),
+        }
     }
 
     fn decision_of(&self, policy: &Policy) -> Decision {

@@ -92,17 +92,20 @@ impl Exchange<'_> {
         };
         let chosen = mapped.response_for(&outcome).ok_or_else(unmatched)?;
         let (mut response, is_overridden) = self.mapped_response(chosen, &answer, &overrides["responseOverride"])?;
-        // On AWS, the default response makes a success of a message that was refused, and its sender never learns of the loss.
+        // On AWS, such a response makes a success of a message that was refused, and its sender never learns of the loss.
         let is_hidden = !answer.status().is_success() || response.body() != answer.body();
         let was_to_be_stored = mapped.uri.as_ref().is_some_and(|uri| uri.function.is_none());
         if was_to_be_stored
             && self.outcome.has_failed
             && is_hidden
-            && chosen.pattern.is_none()
+            && mapped.hides(&outcome)
             && !is_overridden
             && response.status().is_success()
         {
-            *response.status_mut() = StatusCode::BAD_GATEWAY;
+            // The response's other headers stay, since a browser needs those of CORS to see the error.
+            let (head, body) = Refusal::of_status(StatusCode::BAD_GATEWAY).plain().into_parts();
+            (*response.status_mut(), *response.body_mut()) = (head.status, body);
+            response.headers_mut().extend(head.headers);
             self.outcome.add_hint(self.gateway, &mut response);
         }
         Ok(response)

@@ -41,6 +41,7 @@ pub fn balancer(stack: &StackBuilder, it: &Properties) -> Built {
         "EnablePrefixForIpv6SourceNat IpAddressType Ipv4IpamPoolId LoadBalancerAttributes MinimumLoadBalancerCapacity Scheme \
          SecurityGroups SubnetMappings Subnets Tags",
     );
+    super::note_if_private(stack, it, it.get::<String>("Scheme")?.is_some_and(|scheme| scheme == "internal"));
     let (id, name) = (own_id(stack, it), stack.name(it, "Name", 32)?);
     let (full_name, url) = (format!("app/{name}/{id}"), SiteKind::LoadBalancer.url(stack.server_url(), &id));
     let arn = arn(stack, &format!("loadbalancer/{full_name}"));

@@ -87,6 +87,13 @@ fn add<const STEP: u8>(stack: &StackBuilder, it: &Properties, part: Part<STEP>, 
     stack.add(it, part).map(|()| Ok(values))
 }
 
+/// On AWS, such a site can be reached only from within its network.
+fn note_if_private(stack: &StackBuilder, it: &Properties, is_private: bool) {
+    if is_private && stack.services.is_some_and(|services| !services.access.is_dev()) {
+        it.note(it.diagnostic("It is private on AWS. Here it is served to all who reach the server's port."));
+    }
+}
+
 fn tags_of(it: &Properties) -> Result<Value> {
     let tags = service::resource::tags(it)?;
     Ok(json!({ "Tags": (!tags.is_empty()).then_some(tags) }))

@@ -22,6 +22,7 @@ pub fn api(stack: &StackBuilder, it: &Properties) -> Built {
     if let Some(policy) = own.get_mut("Policy") {
         *policy = as_text(policy).into();
     }
+    super::note_if_private(stack, it, as_list(&own["EndpointConfiguration"]["Types"]).contains(&json!("PRIVATE")));
     it.accept("FailOnWarnings Mode Parameters");
     it.ignore("CloneFrom");
     let (members, parts) = match with_body(stack, it, &path, &merged(own, &tags_of(it)?))? {

@@ -101,6 +101,12 @@ impl Mapped {
         let fits = |it: &&MappedResponse| it.pattern.as_ref().is_some_and(|it| it.is_match(outcome).unwrap_or(false));
         self.responses.iter().find(fits).or(self.responses.iter().find(|it| it.pattern.is_none()))
     }
+
+    /// Tells whether an answer with this status becomes the same success as one with 200.
+    pub fn hides(&self, status: &str) -> bool {
+        let both = self.response_for(status).zip(self.response_for("200"));
+        both.is_some_and(|(own, usual)| own.status.is_success() && (own.pattern.is_none() || std::ptr::eq(own, usual)))
+    }
 }
 
 impl ServiceUri {

@@ -164,7 +164,12 @@ impl Stage {
             name: stage.id().into(),
             variables: entries(variables).next().map(|_| variables.clone()).into(),
             routes: routes_of(api, stage, Context { account, tree, variables: Some(variables) }),
-            policy: policy_of(deployed, account).map_err(reason),
+            policy: match policy_of(deployed, account) {
+                Ok(None) if words(&api.members["endpointConfiguration"]["types"]).contains(&"PRIVATE".into()) => {
+                    Err("A private API needs a resource policy.".into())
+                }
+                policy => policy.map_err(reason),
+            },
             binary_types: words(&deployed.members["binaryMediaTypes"]).iter().map(|it| it.replace("~1", "/")).collect(),
             cors: cors_of(api),
             takes_key_from_authorizer: deployed.text("apiKeySource") == "AUTHORIZER",

@@ -11,8 +11,8 @@ use crate::definitions::{
 
 impl Importer<'_> {
     pub(super) fn http_api(&mut self) -> Result<Value> {
-        for operation in self.operations()? {
-            let is_default = operation.path.trim_start_matches('/') == "$default";
+        for operation in self.operations() {
+            let is_default = operation.path == "$default";
             let key = if is_default { "$default".into() } else { format!("{} {}", operation.method, operation.path) };
             let mut route = self.security(operation.own, Self::add_http_authorizer)?;
             if let Some(given) = operation.own.get(INTEGRATION) {

@@ -2,6 +2,7 @@
 //! <https://docs.aws.amazon.com/apigateway/latest/developerguide/api-gateway-swagger-extensions.html>
 
 mod http;
+mod normal_form;
 mod rest;
 
 use base::{Error, Result};
@@ -12,17 +13,18 @@ use super::{
     json::{entries, flag, text, words},
 };
 
+pub use normal_form::{guard_among, normal_form, path_key};
+
 pub const ANY_METHOD: &str = "x-amazon-apigateway-any-method";
 pub const METHODS: [&str; 8] = ["delete", "get", "head", "options", "patch", "post", "put", ANY_METHOD];
 pub const INTEGRATION: &str = "x-amazon-apigateway-integration";
+const AUTH: &str = "x-amazon-apigateway-auth";
 pub const AUTHORIZER: &str = "x-amazon-apigateway-authorizer";
 pub const AUTH_TYPE: &str = "x-amazon-apigateway-authtype";
 
 /// Returns the members that the document gives its API, and the API's parts. A part that `existing` has keeps its id.
 pub fn import(document: &Value, api: &str, existing: Option<&Tree>) -> Result<(Value, Parts)> {
-    if !document.is_object() || document["openapi"].is_null() && document["swagger"].is_null() {
-        return Err(Error::invalid("Invalid OpenAPI input: it must be a map with the key openapi or swagger."));
-    }
+    let document = &normal_form(document)?;
     let mut importer = Importer { document, api, existing, parts: Vec::new() };
     let mut members = if Kind::of(api) == Some(Kind::RestApi) { importer.rest_api()? } else { importer.http_api()? };
     for (member, key) in [("name", "title"), ("description", "description"), ("version", "version")] {
@@ -76,11 +78,8 @@ impl<'a> Importer<'a> {
         id
     }
 
-    /// Follows a `$ref` within the document.
     fn resolved(&self, value: &'a Value) -> Result<&'a Value> {
-        let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
-        let found = reference.strip_prefix('#').and_then(|pointer| self.document.pointer(pointer));
-        found.ok_or_else(|| Error::invalid(format!("The OpenAPI document has nothing at {reference:.200}.")))
+        normal_form::resolved(self.document, value)
     }
 
     fn endpoint_is_disabled(&self) -> Option<bool> {
@@ -90,16 +89,15 @@ impl<'a> Importer<'a> {
             .find_map(|it| flag(&it["x-amazon-apigateway-endpoint-configuration"]["disableExecuteApiEndpoint"]))
     }
 
-    fn operations(&self) -> Result<Vec<Operation<'a>>> {
+    fn operations(&self) -> Vec<Operation<'a>> {
         let mut operations = Vec::new();
-        for (path, shared) in entries(&self.document["paths"]).filter(|(path, _)| !path.starts_with("x-")) {
-            let shared = self.resolved(shared)?;
-            for (key, own) in entries(shared).filter(|(key, _)| METHODS.contains(&&*key.to_ascii_lowercase())) {
+        for (path, shared) in entries(&self.document["paths"]) {
+            for (key, own) in entries(shared).filter(|(key, _)| METHODS.contains(key)) {
                 let method = if key == ANY_METHOD { "ANY".into() } else { key.to_ascii_uppercase() };
                 operations.push(Operation { path, method, shared, own });
             }
         }
-        Ok(operations)
+        operations
     }
 
     /// Returns the members that say how an operation is authorized. `add_authorizer` takes a scheme with its name, and
@@ -110,10 +108,10 @@ impl<'a> Importer<'a> {
         add_authorizer: fn(&mut Self, &str, &Value) -> (&'static str, String),
     ) -> Result<Value> {
         let mut members = json!({ "authorizationType": "NONE" });
-        if operation["x-amazon-apigateway-auth"]["type"] == "AWS_IAM" {
+        if operation[AUTH]["type"] == "AWS_IAM" {
             members["authorizationType"] = "AWS_IAM".into();
         }
-        let requirements = template::as_list(operation.get("security").unwrap_or(&self.document["security"]));
+        let requirements = template::as_list(&operation["security"]);
         // SAM marks an operation that must not get the default authorizer with this name.
         for (name, scopes) in requirements.iter().flat_map(entries).filter(|(name, _)| *name != "NONE") {
             let undefined = || Error::invalid(format!("The OpenAPI document has no security scheme {name:.200}."));

@@ -27,7 +27,7 @@ impl<'a> Importer<'a> {
             let members = pick(response, "responseParameters responseTemplates statusCode");
             self.parts.push((format!("{}/gatewayresponses/{kind}", self.api), members));
         }
-        self.operations()?.iter().try_for_each(|operation| self.add_method(operation))?;
+        self.operations().iter().try_for_each(|operation| self.add_method(operation))?;
         Ok(json!({
             "apiKeySource": upper(&document["x-amazon-apigateway-api-key-source"]),
             "binaryMediaTypes": document["x-amazon-apigateway-binary-media-types"],

@@ -1,12 +1,12 @@
 //! The `Auth` of a SAM API, and of its events.
 
 use serde_json::{Value, json};
-use template::as_list;
+use template::{Properties, as_list};
 
 use super::{Document, place_of};
 use crate::definitions::{
     json::{at, entries, flag, members, merged, text, words},
-    openapi::{ANY_METHOD, AUTH_TYPE, AUTHORIZER, INTEGRATION, METHODS, authorizes, scheme_named},
+    openapi::{ANY_METHOD, AUTH_TYPE, AUTHORIZER, INTEGRATION, METHODS, authorizes, guard_among, scheme_named},
 };
 
 const IAM: &str = "AWS_IAM";
@@ -23,6 +23,35 @@ const DENIALS: [(&str, &str, &str); 8] = [
     ("SourceVpcBlacklist", "StringEquals", "aws:SourceVpc"),
     ("SourceVpcWhitelist", "StringNotEquals", "aws:SourceVpc"),
 ];
+
+const OF_API: &str = "AddApiKeyRequiredToCorsPreflight AddDefaultAuthorizerToCorsPreflight ApiKeyRequired Authorizers \
+                      DefaultAuthorizer EnableIamAuthorizer InvokeRole ResourcePolicy UsagePlan";
+const OF_EVENT: &str = "ApiKeyRequired AuthorizationScopes Authorizer InvokeRole OverrideApiAuth ResourcePolicy";
+const IN_EVENT: &str = "Auth Function Method Path PayloadFormatVersion RequestModel RequestParameters ResponseTransferMode \
+                        RouteSettings TimeoutInMillis";
+const OF_POLICY: &str = "AwsAccountBlacklist AwsAccountWhitelist CustomStatements";
+
+fn unknown_key<'a>(value: &'a Value, known: &str) -> Option<&'a str> {
+    entries(value).map(|(key, _)| key).find(|key| !known.split_whitespace().any(|it| it == *key))
+}
+
+/// A guard that is misspelled or misplaced would leave its route open. What SAM passes over gets a note, and the rest is refused.
+pub(super) fn check_keys(it: &Properties, auth: &Value, events: &[Value]) -> template::Result<()> {
+    let all = || [auth].into_iter().chain(events.iter().map(|event| &event["Auth"]));
+    if all().any(|auth| !auth.is_null() && !auth.is_object()) {
+        return Err(it.diagnostic("The Auth of an API and of an event must be a map."));
+    } else if let Some(key) = unknown_key(auth, OF_API) {
+        return Err(it.diagnostic_on("Auth", format!("Auth has no property {key}.")));
+    } else if let Some(key) = events.iter().find_map(|event| unknown_key(event, IN_EVENT)) {
+        return Err(it.diagnostic(format!("An API's event has no property {key}.")));
+    }
+    let of_policy = DENIALS.iter().fold(OF_POLICY.to_owned(), |all, (list, ..)| format!("{all} {list}"));
+    let of_events = all().skip(1).filter_map(|auth| unknown_key(auth, OF_EVENT));
+    for key in of_events.chain(all().filter_map(|auth| unknown_key(&auth["ResourcePolicy"], &of_policy))) {
+        it.note(it.diagnostic(format!("In an Auth, {key} has no effect and guards nothing. Is it misspelled?")));
+    }
+    Ok(())
+}
 
 /// Returns the statements that a `ResourcePolicy` stands for, about the requests that `resource` fits.
 fn statements_of(given: &Value, resource: &str) -> Vec<Value> {
@@ -49,7 +78,7 @@ impl Document<'_> {
 
         let places = entries(&self.root["paths"]).flat_map(|(path, own)| {
             entries(own)
-                .filter(|(method, _)| METHODS.contains(&&*method.to_ascii_lowercase()))
+                .filter(|(method, _)| METHODS.contains(method))
                 .map(move |(method, _)| (path.into(), method.into()))
         });
         let mut statements = statements_of(&auth["ResourcePolicy"], "execute-api:/*");
@@ -76,8 +105,9 @@ impl Document<'_> {
     fn secure(&mut self, place: &(String, String), auth: &Value, event: Option<&Value>) -> Result<(), String> {
         let own = &event.unwrap_or_default()["Auth"];
         let is_spared = |setting: &str| place.1 == "options" && flag(&auth[setting]) == Some(false);
-        let written = self.root["paths"][&place.0][&place.1].get("security").unwrap_or(&self.root["security"]);
-        let mut security = as_list(written).to_vec();
+        let path = &self.root["paths"][&place.0];
+        let mut security =
+            as_list(guard_among([&path[&place.1], path, self.root], "security").unwrap_or_default()).to_vec();
         let is_authorizer = |name: &str| name == "NONE" || scheme_named(self.root, name).is_some_and(authorizes);
         let has_authorizer = security.iter().flat_map(entries).any(|(name, _)| is_authorizer(name));
         let usual = auth["DefaultAuthorizer"]

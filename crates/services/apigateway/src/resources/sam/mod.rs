@@ -10,7 +10,7 @@ use template::{Properties, Result, as_list};
 
 use crate::definitions::{
     json::{at, entries, flag, members, text},
-    openapi::{ANY_METHOD, INTEGRATION, METHODS},
+    openapi::{ANY_METHOD, INTEGRATION, METHODS, normal_form, path_key},
 };
 
 /// An API's document, while it is being completed.
@@ -23,16 +23,17 @@ struct Document<'a> {
 /// Returns the keys under which a document has an event's path and its method.
 fn place_of(event: &Value) -> (String, String) {
     let (path, method) = (event["Path"].as_str().unwrap_or("$default"), text(&event["Method"]).to_ascii_lowercase());
-    let path = Some(path.trim_end_matches('/')).filter(|it| !it.is_empty()).unwrap_or("/");
-    (path.into(), if ["", "any"].contains(&&*method) { ANY_METHOD.into() } else { method })
+    (path_key(path), if ["", "any"].contains(&&*method) { ANY_METHOD.into() } else { method })
 }
 
 pub fn complete(body: &mut Value, stack: &StackBuilder, it: &Properties) -> Result<()> {
     if body.is_null() {
         *body = json!({ "openapi": "3.0.1", "info": { "title": it.stack_context().stack } });
     }
+    *body = normal_form(body).map_err(|why| it.diagnostic_on("Body", why))?;
     let mut document = Document { root: body, is_rest: it.resource.kind.ends_with("RestApi"), region: stack.region() };
     let (events, auth) = (it.value("Events")?, it.value("Auth")?);
+    auth::check_keys(it, &auth, as_list(&events))?;
     as_list(&events).iter().try_for_each(|event| document.add_event(event)).map_err(|why| it.diagnostic(why))?;
     document.add_cors(&it.value("Cors")?);
     document.add_auth(&auth, as_list(&events)).map_err(|why| it.diagnostic_on("Auth", why))?;
