@@ -65,11 +65,21 @@ pub struct AuthRequest<'a> {
     pub counts_as_secure: bool,
     /// The resource's own policy may admit a caller who has no key.
     pub is_public: bool,
+    /// The action or the resource is not known, and ends in a `*` that stands for any.
+    pub stands_for_any: bool,
 }
 
 impl<'a> AuthRequest<'a> {
     pub fn new(action: &'a str, resource: &'a dyn Display) -> Self {
-        Self { action, resource, policy: None, context: &[], counts_as_secure: false, is_public: false }
+        Self {
+            action,
+            resource,
+            policy: None,
+            context: &[],
+            counts_as_secure: false,
+            is_public: false,
+            stands_for_any: false,
+        }
     }
 
     pub fn under(self, policy: Option<&'a Policy>) -> Self {
@@ -182,7 +192,10 @@ impl Caller {
         };
         let generation = identity.map_or(0, |it| it.generation);
         let with = |context| {
-            Request::new(request.action, &resource, context).with_values(request.context).of_generation(generation)
+            Request::new(request.action, &resource, context)
+                .with_values(request.context)
+                .of_generation(generation)
+                .standing_for_any(request.stands_for_any)
         };
         let own = identity.map(|identity| self.access.identities.evaluate(identity, &with(&context)));
         let of_resource = request.policy.map(|policy| policy.evaluate(&with(&resource_context)));

@@ -65,11 +65,19 @@ pub struct Request<'a> {
     listed: &'a [(Key, &'a str)],
     /// This is the caller's generation. A policy of an earlier generation grants nothing to its ARN.
     generation: u64,
+    stands_for_any: bool,
 }
 
 impl<'a> Request<'a> {
     pub fn new(action: &str, resource: &'a str, context: &'a dyn Fn(Key) -> Option<String>) -> Self {
-        Self { action: action.to_ascii_lowercase(), resource, context, listed: &[], generation: 0 }
+        Self {
+            action: action.to_ascii_lowercase(),
+            resource,
+            context,
+            listed: &[],
+            generation: 0,
+            stands_for_any: false,
+        }
     }
 
     pub fn with_values(self, listed: &'a [(Key, &'a str)]) -> Self {
@@ -78,6 +86,12 @@ impl<'a> Request<'a> {
 
     pub fn of_generation(self, generation: u64) -> Self {
         Self { generation, ..self }
+    }
+
+    /// Lets a final `*` in the action and in the resource stand for any text. An `Allow` must then cover all that they can be,
+    /// and a `Deny` holds if it covers any.
+    pub fn standing_for_any(self, stands_for_any: bool) -> Self {
+        Self { stands_for_any, ..self }
     }
 
     fn context_value(&self, key: Key) -> Option<String> {

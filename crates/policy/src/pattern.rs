@@ -45,6 +45,13 @@ impl Pattern {
         self.text(request).is_some_and(|pattern| WildMatch::new(&pattern).matches(text))
     }
 
+    /// Tells whether it may match a text that starts with `start`.
+    pub fn may_match_after(&self, start: &str) -> bool {
+        let first = self.variables.first().map_or(&self.rest, |(before, _)| before);
+        let fixed = first.split(['*', '?']).next().unwrap_or_default();
+        start.starts_with(fixed) || fixed.starts_with(start)
+    }
+
     /// Matches each of an ARN's six parts by itself, so that a wildcard for the region can't cover the account too.
     pub fn matches_arn(&self, arn: &str, request: &Request) -> bool {
         self.text(request).is_some_and(|pattern| {

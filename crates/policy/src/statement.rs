@@ -6,7 +6,7 @@ use crate::{
 
 const ELEMENTS: [&str; 8] =
     ["Sid", "Effect", "Principal", "Action", "NotAction", "Resource", "NotResource", "Condition"];
-/// These are the services that yukue has. A statement about others alone never applies, whatever its conditions.
+/// These are the services that yukue has. A statement about others alone is accepted whatever its conditions.
 const SERVICES: [&str; 18] = [
     "apigateway",
     "cloudformation",
@@ -32,8 +32,9 @@ const NEWER_SERVICES: [&str; 6] =
     ["apigateway", "elasticloadbalancing", "execute-api", "pipes", "secretsmanager", "ssm"];
 
 pub struct Statement {
-    /// If this is false, the statement's conditions have not been read, so it must grant nothing.
-    can_apply: bool,
+    /// If this is false, its conditions and variables have not been read. It then allows nothing, or denies its actions
+    /// everywhere and always.
+    is_read: bool,
     denies: bool,
     principals: Option<Vec<Principal>>,
     actions: PatternList,
@@ -50,8 +51,10 @@ struct PatternList {
 }
 
 impl PatternList {
-    fn has(&self, text: &str, request: &Request) -> bool {
-        self.patterns.iter().any(|pattern| pattern.matches(text, request)) != self.is_all_but
+    fn has(&self, text: &str, request: &Request, denies: bool) -> bool {
+        let start = text.strip_suffix('*').filter(|_| request.stands_for_any && denies != self.is_all_but);
+        let matches = |it: &Pattern| start.map_or_else(|| it.matches(text, request), |start| it.may_match_after(start));
+        self.patterns.iter().any(matches) != self.is_all_but
     }
 }
 
@@ -79,19 +82,18 @@ fn service_of(action: &str) -> Parsed<Option<String>> {
 
 impl Statement {
     pub fn parse(value: &Value, has_variables: bool) -> Parsed<Self> {
-        Self::parse_without(&[], value, has_variables)
+        Self::read(&|_| true, value, has_variables)
+            .or_else(|_| Self::read(&|it| SERVICES.contains(&it), value, has_variables))
     }
 
-    /// A statement about a newer service may be one that we can't evaluate. Then it allows nothing, or denies its
-    /// actions everywhere and always.
+    /// A statement about a newer service may be one that we can't evaluate.
     pub fn parse_stored(value: &Value, has_variables: bool) -> Parsed<Self> {
-        Self::parse(value, has_variables).or_else(|_| {
-            let unread = Self::parse_without(&NEWER_SERVICES, value, has_variables)?;
-            Ok(Self { can_apply: unread.denies, resources: None, ..unread })
-        })
+        let is_older = |service: &str| SERVICES.contains(&service) && !NEWER_SERVICES.contains(&service);
+        Self::parse(value, has_variables).or_else(|_| Self::read(&is_older, value, has_variables))
     }
 
-    fn parse_without(absent_services: &[&str], value: &Value, has_variables: bool) -> Parsed<Self> {
+    /// The conditions are read only if the statement is about a service for which `must_be_read` holds.
+    fn read(must_be_read: &dyn Fn(&str) -> bool, value: &Value, has_variables: bool) -> Parsed<Self> {
         let members = json::object("A statement", value)?;
         json::only(members, &ELEMENTS)?;
         members.get("Sid").map_or(Ok(()), |id| json::text("Sid", id).map(drop))?;
@@ -103,21 +105,20 @@ impl Statement {
 
         let (is_all_but, actions) = listed(members, "Action")?.ok_or("A statement needs an Action or a NotAction")?;
         let services = actions.iter().map(|action| service_of(action)).collect::<Parsed<Vec<_>>>()?;
-        let is_here = |service: &str| SERVICES.contains(&service) && !absent_services.contains(&service);
-        let can_apply = is_all_but || services.iter().any(|it| it.as_deref().is_none_or(is_here));
+        let is_read = is_all_but || services.iter().any(|it| it.as_deref().is_none_or(must_be_read));
         let patterns = actions.iter().map(|action| Pattern::parse(&action.to_ascii_lowercase(), false));
         let actions = PatternList { is_all_but, patterns: patterns.collect::<Parsed<_>>()? };
 
         let resources = listed(members, "Resource")?;
         let names_only_arns = resources.iter().flat_map(|(_, all)| all).all(|it| *it == "*" || it.starts_with("arn:"));
         let pattern_list = |(is_all_but, all): (bool, Vec<&str>)| {
-            let patterns = all.iter().map(|resource| Pattern::parse(resource, has_variables && can_apply));
+            let patterns = all.iter().map(|resource| Pattern::parse(resource, has_variables && is_read));
             Ok::<_, String>(PatternList { is_all_but, patterns: patterns.collect::<Parsed<_>>()? })
         };
         let conditions = members.get("Condition").map_or(Ok(Vec::new()), Condition::entries)?.into_iter();
-        let conditions = conditions.filter(|_| can_apply).map(|entry| Condition::parse(entry, has_variables));
+        let conditions = conditions.filter(|_| is_read).map(|entry| Condition::parse(entry, has_variables));
         Ok(Self {
-            can_apply,
+            is_read,
             denies,
             principals: members.get("Principal").map(Principal::parse_all).transpose()?,
             actions,
@@ -158,10 +159,12 @@ impl Statement {
     /// never widens access.
     pub fn evaluate(&self, request: &Request, generation: u64) -> Decision {
         let means_deleted_identity = !self.denies && generation < request.generation;
-        let applies = self.can_apply
-            && self.actions.has(&request.action, request)
-            && self.resources.as_ref().is_none_or(|resources| resources.has(request.resource, request))
-            && self.conditions.iter().all(|condition| condition.holds(request, self.denies));
+        let fits = || {
+            self.resources.as_ref().is_none_or(|resources| resources.has(request.resource, request, self.denies))
+                && self.conditions.iter().all(|condition| condition.holds(request, self.denies))
+        };
+        let applies =
+            self.actions.has(&request.action, request, self.denies) && if self.is_read { fits() } else { self.denies };
         let granted = match &self.principals {
             _ if !applies => Decision::ImplicitDeny,
             Some(principals) => principals

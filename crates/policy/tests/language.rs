@@ -159,6 +159,41 @@ fn a_statement_about_other_services_may_have_any_condition_and_grants_nothing() 
 }
 
 #[test]
+fn a_statement_about_other_services_holds_if_it_can_be_read_and_else_opens_nothing() {
+    let unreadable = json!({ "StringEquals": { "dynamodb:Select": "COUNT" } });
+    let decide = |changes| {
+        parse(statement(changes), Kind::Identity).unwrap().evaluate(&Request::new("dynamodb:Scan", "arn:a", &|_| None))
+    };
+    assert_eq!(decide(json!({ "Action": "dynamodb:*" })), Allow);
+    assert_eq!(decide(json!({ "Action": "dynamodb:*", "Condition": unreadable })), ImplicitDeny);
+    assert_eq!(decide(json!({ "Effect": "Deny", "Action": "dynamodb:*", "Condition": unreadable })), Deny);
+    assert_eq!(decide(json!({ "Effect": "Deny", "Action": "dynamodb:Put*", "Condition": unreadable })), ImplicitDeny);
+}
+
+#[test]
+fn a_request_that_stands_for_any_needs_an_allow_of_all_and_meets_each_deny() {
+    for (changes, expected) in [
+        (json!({ "Action": "states:*" }), Allow),
+        (json!({ "Action": "states:Start*" }), ImplicitDeny),
+        (json!({ "Resource": "arn:aws:states:*" }), ImplicitDeny),
+        (json!({ "Resource": null, "NotResource": "arn:aws:states:::one" }), ImplicitDeny),
+        (json!({ "Action": null, "NotAction": "iam:*" }), Allow),
+        (json!({ "Action": null, "NotAction": "states:Delete*" }), ImplicitDeny),
+        (json!({ "Effect": "Deny", "Action": "states:Delete*", "Resource": "arn:aws:states:::one" }), Deny),
+        (json!({ "Effect": "Deny", "Action": "sqs:*" }), ImplicitDeny),
+        (json!({ "Effect": "Deny", "Action": null, "NotAction": "states:List*" }), Deny),
+        (json!({ "Effect": "Deny", "Action": null, "NotAction": "states:*" }), ImplicitDeny),
+    ] {
+        let request = Request::new("states:*", "*", &|_| None).standing_for_any(true);
+        assert_eq!(
+            parse(statement(changes.clone()), Kind::Identity).unwrap().evaluate(&request),
+            expected,
+            "{changes}"
+        );
+    }
+}
+
+#[test]
 fn a_statement_that_was_stored_before_its_service_was_here_still_loads_and_opens_nothing() {
     let condition = json!({ "StringEquals": { "aws:ResourceTag/team": "shop" } });
     for (effect, expected) in [("Allow", ImplicitDeny), ("Deny", Deny)] {
