@@ -17,6 +17,7 @@ pub static SERVICES: &[&Definition] = &[
     &s3::SERVICE,
     &secretsmanager::SERVICE,
     &ssm::SERVICE,
+    &external::SERVICE,
     &cloudformation::SERVICE,
     &admin::SERVICE,
 ];

@@ -64,7 +64,17 @@ impl std::fmt::Display for NotJson {
     }
 }
 
-pub fn variable(name: &str) -> Option<String> {
+/// Returns the key in `YUKUE_{owner}_ACCESS_KEY_ID` and its like, or else a dummy one, which emulators take.
+pub fn key_for_other_server(owner: &str) -> Credentials {
+    let own = |name: &str| variable(&format!("YUKUE_{owner}_{name}"));
+    Credentials {
+        key_id: own("ACCESS_KEY_ID").unwrap_or("test".into()),
+        secret: own("SECRET_ACCESS_KEY").unwrap_or("test".into()),
+        token: own("SESSION_TOKEN"),
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 

@@ -147,9 +147,9 @@ def test_a_deletion_can_retain_resources_and_can_be_forbidden(stack):
 
 
 def test_what_is_left_out_shows_in_the_events(stack):
-    resources = {"Table": resource("DynamoDB::Table"), "Archive": resource("Events::Archive")}
+    resources = {"Table": resource("Glue::Table"), "Archive": resource("Events::Archive")}
     assert stack.deploy(template({**JOBS, **resources})) == "CREATE_COMPLETE"
-    assert stack.reasons("Table").strip() == "AWS::DynamoDB::Table is left out."
+    assert stack.reasons("Table").strip() == "AWS::Glue::Table is left out."
     assert "left out" in stack.resources()["Table"]["ResourceStatusReason"]
     [listed] = [it for it in stack.yukue.json("stacks") if it["name"] == stack.name]
     assert (listed["status"], listed["resources"]) == ("CREATE_COMPLETE", 3) and listed["left_out"] >= 1

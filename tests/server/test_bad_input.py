@@ -134,7 +134,10 @@ def test_an_unknown_operation_or_service_is_named(server, service, path, headers
     ],
 )
 def test_an_sdk_can_read_the_refusal_of_an_unknown_service(server, service, operation, code):
-    with refused(400, code, message=f"yukue does not implement the service '{service}'."):
+    how = f"Start one and pass `--service {service}=http://127.0.0.1:5000` to `yukue serve`"
+    with refused(
+        400, code, message=f"yukue does not implement the service '{service}', and no server provides it. {how}."
+    ):
         getattr(server.client(service), operation)()
 
 

@@ -12,7 +12,7 @@ from harness import BINARY, clean_environment
 SMALL = """
     Resources:
       Work: {Type: AWS::SQS::Queue}
-      Table: {Type: AWS::DynamoDB::Table}
+      Table: {Type: AWS::Glue::Table}
     Outputs:
       Name: {Value: !GetAtt Work.QueueName}
 """
@@ -48,7 +48,7 @@ def test_a_deploy_prints_its_plan_what_is_left_out_its_progress_and_the_outputs(
     assert printed.splitlines() == [
         f"Stack {stack.name}: 1 change",
         f"  + Work  queue {stack.named('Work')}",
-        "  template.yaml:3: Table: AWS::DynamoDB::Table is left out.",
+        "  template.yaml:3: Table: AWS::Glue::Table is left out.",
         "",
         f"  Created queue {stack.named('Work')}",
         f"Deployed {stack.name}.",
@@ -64,7 +64,7 @@ def test_a_dry_run_makes_nothing_and_tells_in_json_what_the_deploy_then_does(sta
     assert plan == {
         "stack": stack.name,
         "changes": [{"verb": "create", "resource": "Work", "what": f"queue {stack.named('Work')}"}],
-        "left_out": [{"line": 3, "about": "Table", "text": "AWS::DynamoDB::Table is left out."}],
+        "left_out": [{"line": 3, "about": "Table", "text": "AWS::Glue::Table is left out."}],
         "outputs": {"Name": stack.named("Work")},
         "findings": [],
     }
@@ -106,7 +106,7 @@ def test_the_doctor_finds_in_a_file_what_it_finds_in_the_deployed_stack(stack, s
 def test_the_doctor_gives_the_line_of_each_queue_and_fails_on_a_serious_problem(stack, tmp_path):
     done = examine(tmp_path / stack.write(SMALL.replace("Queue}", "Queue, Properties: {VisibilityTimeout: 0}}")))
     assert done.returncode == 1 and "template.yaml:2)" in done.stdout
-    assert "Table: AWS::DynamoDB::Table is left out." in done.stderr
+    assert "Table: AWS::Glue::Table is left out." in done.stderr
 
 
 def test_the_doctor_finds_what_a_deploy_would_refuse(stack, tmp_path):

@@ -65,7 +65,7 @@ def test_a_nested_template_brings_its_own_code_and_tells_its_own_lines(stack, tm
     child = f"""\
         Transform: AWS::Serverless-2016-10-31
         Resources:
-          Table: {{Type: AWS::DynamoDB::Table}}
+          Table: {{Type: AWS::Glue::Table}}
           Work:
             Type: AWS::Serverless::Function
             Properties: {{Runtime: {PYTHON}, Handler: app.handler, CodeUri: code}}
@@ -73,7 +73,7 @@ def test_a_nested_template_brings_its_own_code_and_tells_its_own_lines(stack, tm
     save(tmp_path, {"orders/template.yaml": child, "orders/code/app.py": "handler = lambda *_: 'inside'"})
     summary = stack.deploy(sam(Orders=resource("Serverless::Application", Location="orders/template.yaml")))
     assert changed(summary) == {"Orders/Work", "Orders/WorkRole"} and stack.invoke("Orders-Work") == "inside"
-    assert notes(summary) == ["Orders: ./orders/template.yaml:3: Table: AWS::DynamoDB::Table is left out."]
+    assert notes(summary) == ["Orders: ./orders/template.yaml:3: Table: AWS::Glue::Table is left out."]
 
 
 def test_samconfig_gives_the_name_and_parameters_that_the_command_line_does_not(stack, tmp_path):

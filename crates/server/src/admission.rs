@@ -5,11 +5,14 @@ use aws_protocol::{ApiError, Reply};
 use bytes::Bytes;
 use service::{
     Call, CallBody, Handler, RawCall,
-    body::{Arrived, RequestBody},
+    body::{Arrived, BodyKind, Limit, RequestBody},
     rejected, unavailable,
 };
 
 use crate::{Server, connection::Connection, registry::Route};
+
+/// A batch of DynamoDB can have this size.
+const FALLBACK_BYTES: usize = 16 << 20;
 
 impl Server {
     /// An unnamed request's `route` is known only once its body has been read.
@@ -29,9 +32,7 @@ impl Server {
         };
         let api = self.registry.api(*route);
         let outcome = match (*route, &api.handler) {
-            (Route::Unknown(name), _) => {
-                Err(ApiError::unsupported(format!("yukue does not implement the service '{name}'.")))
-            }
+            (Route::Unknown(name), _) => (self.fallback)(&call, name).await,
             (_, Handler::Streaming { .. } | Handler::Site(_)) => unreachable!("this API admits its requests itself"),
             (_, Handler::Buffered(answer)) => {
                 if api.runs_on_every_node {
@@ -76,15 +77,18 @@ impl Server {
             });
         }
         let api = self.registry.api(*route);
+        let is_unknown = matches!(route, Route::Unknown(_));
+        let limit = || if is_unknown { Limit::of(FALLBACK_BYTES) } else { (api.body_limit)(request) };
         let (caller, arrived) = match body {
             RequestBody::Whole(bytes) => {
                 let mut pending = access.begin_authentication(signature, peer.origin).map_err(rejected)?;
                 pending.hash_body(bytes);
                 (raw.authenticate(pending)?, Arrived::InOneFrame(std::mem::take(bytes)))
             }
-            RequestBody::Arriving(_) => Box::pin(raw.read_and_authenticate(body, (api.body_limit)(request))).await?,
+            RequestBody::Arriving(_) => Box::pin(raw.read_and_authenticate(body, limit())).await?,
         };
-        let (body, share) = arrived.load(budget, (api.body_kind)(request)).await?;
+        let (body, share) =
+            arrived.load(budget, if is_unknown { BodyKind::Other } else { (api.body_kind)(request) }).await?;
         if let Route::Unnamed = route {
             *route = self.registry.route_by_form(request, &body);
         }

@@ -30,11 +30,11 @@ mod unauthenticated;
 
 use std::sync::Arc;
 
-use aws_protocol::Reply;
+use aws_protocol::{ApiError, Reply};
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
 use parking_lot::RwLock;
-use service::{Core, RawCall, Services};
+use service::{Call, Core, RawCall, Services};
 
 pub use event_loop::block_on;
 pub use listener::Listener;
@@ -45,6 +45,9 @@ pub use tls::Tls;
 /// Answers browsers. It checks its visitors itself, since they bring cookies and not signatures.
 pub type Console = for<'a> fn(RawCall<'a>, Incoming) -> BoxFuture<'a, Reply>;
 
+/// Answers a call that names a service which the server lacks.
+pub type Fallback = for<'a> fn(&'a Call<'a>, &'a str) -> BoxFuture<'a, Result<Reply, ApiError>>;
+
 pub struct Server {
     /// This holds no service, only what every node has.
     pub local: Services,
@@ -52,14 +55,15 @@ pub struct Server {
     leader: RwLock<Option<Arc<Services>>>,
     registry: Registry,
     console: Console,
+    fallback: Fallback,
     requests: RequestCounts,
 }
 
 impl Server {
-    pub fn new(core: Core, console: Console) -> Arc<Self> {
+    pub fn new(core: Core, console: Console, fallback: Fallback) -> Arc<Self> {
         let registry = Registry::new(core.definitions);
         let requests = RequestCounts::new(&registry);
-        Arc::new(Self { local: Services::new(core), leader: RwLock::default(), registry, console, requests })
+        Arc::new(Self { local: Services::new(core), leader: RwLock::default(), registry, console, fallback, requests })
     }
 
     pub fn set_leader_services(&self, services: Option<Arc<Services>>) {

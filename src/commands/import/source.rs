@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use auth::Credentials;
 use hyper::Uri;
 use queue::{QueueName, batch::MAX_ENTRIES};
 use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
-    client::{Client, NotJson, variable},
+    client::{Client, NotJson, key_for_other_server},
     message_file::{self, Outgoing},
 };
 
@@ -42,14 +41,9 @@ fn region_in(url: &Uri) -> Option<&str> {
 }
 
 impl Source {
-    /// Our own key is never used for it. Emulators take any key.
+    /// Our own key is never used for it.
     pub fn new(url: &Uri, region: Option<String>, usual_region: String) -> Self {
-        let own = |name: &str| variable(&format!("YUKUE_IMPORT_{name}"));
-        let key = Credentials {
-            key_id: own("ACCESS_KEY_ID").unwrap_or("test".into()),
-            secret: own("SECRET_ACCESS_KEY").unwrap_or("test".into()),
-            token: own("SESSION_TOKEN"),
-        };
+        let key = key_for_other_server("IMPORT");
         let region = region.or(region_in(url).map(Into::into)).unwrap_or(usual_region);
         Self { client: Client::of_other_server(url.clone(), region, key), url: url.to_string() }
     }

@@ -18,6 +18,7 @@ const TRIES: usize = 5;
 pub struct Leader {
     pub server: Arc<Server>,
     pub lambda: Arc<lambda::Options>,
+    pub providers: Arc<external::Providers>,
     pub log_space: logs::LogSpace,
     pub template: Option<(PathBuf, StackOptions)>,
 }
@@ -27,6 +28,7 @@ impl Leader {
     pub async fn start(&self, lease: &Arc<Lease>) -> Result<Arc<Services>> {
         let mut services = Services::new(self.server.local.during(lease));
         services.provide(self.lambda.clone());
+        services.provide(self.providers.clone());
         services.provide(Arc::new(self.log_space));
         for definition in self.server.local.definitions {
             (definition.start)(&mut services).await?;

@@ -4,6 +4,7 @@ mod functions;
 mod greeting;
 mod leader;
 mod options;
+mod providers;
 mod running;
 mod sockets;
 mod storage;
@@ -62,6 +63,7 @@ async fn serve(
     let is_first = sockets.is_none();
     // Certificate renewal hooks send SIGHUP out of habit, and it would end the process.
     let _hangups = tls.as_ref().map(|_| signal(SignalKind::hangup())).transpose()?;
+    let providers = providers::providers(&options.services)?.into();
     let given_key = given_root_key()?;
     let Some(storage) = Storage::open(options).await? else { return Ok(None) };
     let sockets = sockets.map_or_else(|| Sockets::open(options.listen), Ok)?;
@@ -100,11 +102,12 @@ async fn serve(
         region,
         restart: Restart::default(),
     };
-    let server = Server::new(core, console::answer);
+    let server = Server::new(core, console::answer, external::answer);
     let template = options.template.clone().map(|path| (path, options.stack_options.clone()));
     let leader = Leader {
         server: server.clone(),
         lambda: options.lambda(endpoint).into(),
+        providers,
         log_space: options.functions.log_space,
         template,
     };

@@ -57,6 +57,15 @@ pub struct Options {
     /// The certificate's PEM private key.
     #[arg(long, env = "YUKUE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Pass the calls of a service that yukue lacks, such as dynamodb or kinesis, to this server. Can be repeated.
+    #[arg(
+        long = "service",
+        env = "YUKUE_SERVICE",
+        value_name = "NAME=URL",
+        value_delimiter = ',',
+        hide_env_values = true
+    )]
+    pub(super) services: Vec<String>,
     #[command(flatten)]
     pub(super) functions: super::functions::FunctionOptions,
     #[command(flatten)]
