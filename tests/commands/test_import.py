@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from commands.helpers import ATTRIBUTES, Yukue
-from sqs.helpers import EMPTY, Queue, bodies, numbered
+from sqs.helpers import EMPTY, Queue, bodies, numbered, redrive_policy
 
 from harness import KEY_ID, SECRET, eventually
 
@@ -106,6 +106,13 @@ def test_a_refused_message_stays_at_the_source_and_none_of_its_group_passes_it(y
     error = yukue.error_output("import", source.url)
     assert f"imported {len(expected)} messages" in error and f"{ids[1]}: " in error and "1024" in error
     assert (sorted(bodies(target.drain())), sum(source.counts())) == (expected, 4 - len(expected))
+
+
+def test_a_failure_warns_of_the_sources_redrive_policy(yukue, queues):
+    (source, _), (dead, _) = queues(MaximumMessageSize=1024), queues()
+    source.send("a" * 2000)
+    source.set(RedrivePolicy=redrive_policy(dead))
+    assert "Remove the source's RedrivePolicy" in yukue.error_output("import", source.url)
 
 
 def test_nothing_is_deleted_that_our_server_has_not_acknowledged(start_server, other, tmp_path):

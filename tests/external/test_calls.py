@@ -1,6 +1,5 @@
 """The calls of a service that yukue lacks are authorized, signed again and passed to its provider."""
 
-import json
 import subprocess
 
 import pytest
@@ -32,7 +31,10 @@ def test_clients_see_our_account_in_arns_and_their_items_as_they_are(server, tab
     dynamodb, name = server.client("dynamodb"), tables[0]
     described = dynamodb.describe_table(TableName=name)["Table"]
     assert described["TableArn"] == table_arn(name)
-    assert described["LatestStreamArn"].startswith(table_arn(name) + "/stream/")
+    assert described["LatestStreamArn"] == table_arn(name) + "/stream/latest"
+    batch = dynamodb.batch_get_item(RequestItems={table_arn(name): {"Keys": [KEY]}})
+    assert batch["Responses"] == {table_arn(name): [ITEM]}
+    assert [it["Address"] for it in dynamodb.describe_endpoints()["Endpoints"]] == [f"127.0.0.1:{server.port}"]
     dynamodb.tag_resource(ResourceArn=table_arn(name), Tags=[{"Key": "a", "Value": "b"}])
     assert dynamodb.list_tags_of_resource(ResourceArn=table_arn(name))["Tags"] == [{"Key": "a", "Value": "b"}]
     assert dynamodb.get_item(TableName=name, Key=KEY)["Item"] == ITEM
@@ -66,6 +68,15 @@ def test_a_policy_holds_for_each_table_that_a_call_names(cloud, tables):
             call()
 
 
+def test_neither_an_empty_index_nor_tags_at_creation_pass_a_deny(server, cloud, tables, unique):
+    user = Account(cloud).user(allow("dynamodb:*"), deny("dynamodb:*", table_arn(tables[0])), deny("dynamodb:Tag*"))
+    dynamodb = server.client("dynamodb", key=(user.id, user.secret), parameter_validation=False)
+    with denied("dynamodb:Scan"):
+        dynamodb.scan(TableName=tables[0], IndexName="")
+    with denied("dynamodb:TagResource"):
+        dynamodb.create_table(TableName=unique(), **keyed_by(), Tags=[{"Key": "a", "Value": "b"}])
+
+
 def test_a_statement_whose_table_is_not_read_meets_every_deny_of_its_action(cloud, tables):
     mine, other = tables
     user = Account(cloud).user(allow("dynamodb:*"), deny("dynamodb:PartiQLDelete", table_arn(other)))
@@ -94,9 +105,14 @@ def test_records_are_read_only_by_who_may_read_their_stream(server, cloud, uniqu
             reader.get_records(ShardIterator=iterator, StreamARN=arns[0])
 
 
-def test_a_tables_stream_is_read_at_the_same_port(server, tables):
-    streams, arn = server.client("dynamodbstreams"), table_arn(tables[0]) + "/stream/latest"
-    [shard] = streams.describe_stream(StreamArn=arn)["StreamDescription"]["Shards"]
+def test_a_tables_stream_is_one_resource_under_both_of_its_arns(cloud, tables):
+    latest = table_arn(tables[0]) + "/stream/latest"
+    streams = Account(cloud).user(allow("dynamodb:*", latest)).client("dynamodbstreams")
+    described = streams.describe_stream(StreamArn=latest)["StreamDescription"]
+    arn, [shard] = described["StreamArn"], described["Shards"]
+    kept_out = Account(cloud).user(allow("dynamodb:*"), deny("dynamodb:*", latest)).client("dynamodbstreams")
+    with denied("dynamodb:DescribeStream"):
+        kept_out.describe_stream(StreamArn=arn)
     start = streams.get_shard_iterator(StreamArn=arn, ShardId=shard["ShardId"], ShardIteratorType="TRIM_HORIZON")
     [record] = streams.get_records(ShardIterator=start["ShardIterator"])["Records"]
     assert record["dynamodb"]["NewImage"] == ITEM
@@ -131,7 +147,8 @@ def test_any_other_service_needs_its_actions_on_all_resources(start_server, stan
     server = start_server("--service", f"states={stand_in.url},schemas={stand_in.url}")
     account, machine = Account(Cloud(server, tmp_path, unique)), f"arn:aws:states:{REGION}:{ACCOUNT}:stateMachine:m"
     stand_in.answers["StartExecution"] = lambda given: {"executionArn": given["stateMachineArn"] + ":1"}
-    started = account.user(allow("states:Start*")).client("stepfunctions").start_execution(stateMachineArn=machine)
+    starter = account.user(allow("states:Start*")).client("stepfunctions")
+    started = starter.start_execution(stateMachineArn=machine, input='"?a=1&Action=go"')
     assert started["executionArn"] == machine + ":1"
     with denied("states:StartExecution"):
         account.user(allow("states:*", machine)).client("stepfunctions").start_execution(stateMachineArn=machine)

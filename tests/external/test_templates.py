@@ -74,8 +74,9 @@ def test_new_keys_replace_only_a_table_that_is_empty(stack):
     wrong = table("other", AttributeDefinitions=keyed_by()["AttributeDefinitions"])
     assert "The key other is not in the AttributeDefinitions" in stack.refusal({"Orders": wrong}, DROP)
     assert stack.client("dynamodb").scan(TableName=stack["Orders"])["Items"] == [ITEM]
-    stack.deploy({"Orders": table("other")}, DROP)
-    assert described(stack)["KeySchema"] == keyed_by("other")["KeySchema"]
+    assert "Give the new one another name" in stack.refusal({"Orders": table("other")}, DROP)
+    stack.deploy({"Orders": table("other", TableName=stack["Renamed"])}, DROP)
+    assert described(stack, "Renamed")["KeySchema"] == keyed_by("other")["KeySchema"]
 
 
 def test_a_stack_does_not_take_over_a_table_that_was_made_by_hand(stack):

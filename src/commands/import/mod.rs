@@ -112,9 +112,16 @@ pub async fn run(options: Options) -> Result<()> {
     };
     let moved = import.bar.position();
     drop(import);
-    outcome.with_context(|| {
-        format!("imported {}, and the rest is still there. Run it again to go on", counted(moved, "message"))
-    })?;
+    if let Err(error) = outcome {
+        let first = match source.has_dead_letter_queue().await {
+            true => {
+                "Remove the source's RedrivePolicy, which could now dead-letter messages out of their order. Then run"
+            }
+            false => "Run",
+        };
+        let moved = counted(moved, "message");
+        return Err(error.context(format!("imported {moved}, and the rest is still there. {first} it again to go on")));
+    }
     Ok(match json {
         true => print_json(&json!({ "imported": moved })),
         false => print_line(format!("Imported {} into {queue}.", counted(moved, "message"))),

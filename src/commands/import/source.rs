@@ -73,6 +73,12 @@ impl Source {
         Ok(counts.into_iter().fold(0, u64::saturating_add))
     }
 
+    /// A source that can't be asked counts as having none.
+    pub async fn has_dead_letter_queue(&self) -> bool {
+        let reply = self.call("GetQueueAttributes", json!({ "AttributeNames": ["RedrivePolicy"] })).await;
+        reply.is_ok_and(|reply| reply["Attributes"]["RedrivePolicy"].as_str().is_some_and(|it| !it.is_empty()))
+    }
+
     /// A short poll of AWS's can miss messages, so this waits for a second.
     pub async fn receive(&self) -> Result<Vec<Received>> {
         let input = json!({

@@ -8,6 +8,10 @@ use service::resource::found;
 use super::permissions::can_have_arn;
 use crate::{DYNAMODB, Provider, resources::LATEST_STREAM};
 
+/// The keys of these maps are tables.
+const BY_TABLE: [&str; 5] =
+    ["ItemCollectionMetrics", "RequestItems", "Responses", "UnprocessedItems", "UnprocessedKeys"];
+
 /// Shows `change` each text that can be an ARN, also among the tables of a batch.
 fn change_all(value: &mut Value, change: &mut impl FnMut(&mut String)) {
     match value {
@@ -16,7 +20,7 @@ fn change_all(value: &mut Value, change: &mut impl FnMut(&mut String)) {
             for (name, member) in members {
                 match member {
                     Value::String(text) if text.starts_with("arn:") && can_have_arn(name) => change(text),
-                    Value::Object(tables) if name == "RequestItems" => {
+                    Value::Object(tables) if BY_TABLE.contains(&name.as_str()) => {
                         let renamed = std::mem::take(tables).into_iter().map(|(mut table, requests)| {
                             change(&mut table);
                             (table, requests)
@@ -45,12 +49,18 @@ pub fn to_client(output: &mut Value, ours: &str, provider: &Provider, region: &s
             *arn = if known == start { [ours, resource].concat() } else { return };
         }
     });
+    for table in output.as_object_mut().into_iter().flat_map(|members| members.values_mut()) {
+        if let Some(Value::String(arn)) = table.get_mut("LatestStreamArn") {
+            *arn = [arn.split("/stream/").next().unwrap_or_default(), LATEST_STREAM].concat();
+        }
+    }
 }
 
-pub async fn to_provider(input: &mut Value, ours: &str, provider: &Provider, region: &str) -> Result<()> {
+/// Tells whether the input has any ARN.
+pub async fn to_provider(input: &mut Value, ours: &str, provider: &Provider, region: &str) -> Result<bool> {
     let mut first = None;
     change_all(input, &mut |arn| first = first.take().or(arn.strip_prefix(ours).map(String::from)));
-    let Some(resource) = first else { return Ok(()) };
+    let Some(resource) = first else { return Ok(false) };
     let is_of_latest_stream = provider.service == DYNAMODB && resource.ends_with(LATEST_STREAM);
     let mut latest_stream = None;
     if is_of_latest_stream || !provider.arn_starts.lock().contains_key(region) {
@@ -61,9 +71,9 @@ pub async fn to_provider(input: &mut Value, ours: &str, provider: &Provider, reg
         };
         // The provider then tells the client that the table or the stream is missing.
         let mut described = found(described)?.unwrap_or_default();
+        let stream = described["Table"]["LatestStreamArn"].as_str().and_then(|arn| split(arn, DYNAMODB));
+        latest_stream = stream.map(|(_, resource)| resource.to_owned());
         to_client(&mut described, ours, provider, region);
-        latest_stream =
-            described["Table"]["LatestStreamArn"].as_str().and_then(|it| it.strip_prefix(ours)).map(String::from);
     }
     let theirs = provider.arn_starts.lock().get(region).cloned().unwrap_or(ours.into());
     change_all(input, &mut |arn| {
@@ -72,5 +82,5 @@ pub async fn to_provider(input: &mut Value, ours: &str, provider: &Provider, reg
             *arn = [&theirs, latest.unwrap_or(own)].concat();
         }
     });
-    Ok(())
+    Ok(true)
 }

@@ -18,7 +18,7 @@ use hyper::{
     header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderName, HeaderValue},
     http::request::Builder,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use service::{Call, TARGET};
 
 use crate::{DYNAMODB, KINESIS, Provider, Providers, how_to_provide, provider::PASSED_ON};
@@ -122,9 +122,15 @@ async fn pass_known(call: &Call<'_>, provider: &Provider, operation: &str) -> Re
     let needed = permissions::of_call(service, operation, &input, &ours, stream)?;
     authorize(call, &needed)?;
 
-    arns::to_provider(&mut input, &ours, provider, call.region).await?;
+    // A client that discovers its endpoint must not be sent to the one that the provider names, which may be AWS's.
+    if operation == "DescribeEndpoints" {
+        let own =
+            json!({ "Address": call.base_url().split_once("://").unwrap_or_default().1, "CachePeriodInMinutes": 60 });
+        return Ok(Response::new(json!({ "Endpoints": [own] }).to_string().into()));
+    }
+    let has_arns = arns::to_provider(&mut input, &ours, provider, call.region).await?;
     let mut reply = provider.send(call.region, for_the_provider(call), input.to_string().into()).await?;
-    if reply.status() == StatusCode::OK && !permissions::is_about_items(operation) {
+    if reply.status() == StatusCode::OK && (has_arns || !permissions::is_about_items(operation)) {
         let read = offload_if_large(reply.body(), || serde_json::from_slice::<Value>(reply.body()));
         if let Ok(mut output) = read {
             arns::to_client(&mut output, &ours, provider, call.region);

@@ -2,11 +2,11 @@
 //! <https://docs.aws.amazon.com/service-authorization/latest/reference/list_amazondynamodb.html>
 
 use aws_protocol::ApiError;
-use hyper::{StatusCode, http::request::Parts};
+use hyper::{StatusCode, header::CONTENT_TYPE, http::request::Parts};
 use serde_json::Value;
 use service::{TARGET, header};
 
-use crate::DYNAMODB;
+use crate::{DYNAMODB, resources::LATEST_STREAM};
 
 /// These name a table or a stream, by its name or by its ARN.
 const NAMING_MEMBERS: [&str; 5] = ["GlobalTableName", "SourceTableName", "StreamName", "TableName", "TargetTableName"];
@@ -25,7 +25,7 @@ pub struct Permission {
     pub resource: Option<String>,
 }
 
-/// The replies of these operations have only users' data.
+/// The replies of these operations have an ARN only if their inputs have.
 pub fn is_about_items(operation: &str) -> bool {
     let is_batch = operation.starts_with("Transact") || operation.starts_with("PutRecord");
     is_batch || operation.ends_with("Item") || ["Query", "Scan"].contains(&operation) || STATEMENTS.contains(&operation)
@@ -41,6 +41,8 @@ fn on_any(service: &str, operations: impl IntoIterator<Item = impl AsRef<str>>) 
 /// Only a call in JSON or Query names its operation, and those go to the root.
 pub fn of_unknown_call(service: &str, request: &Parts, body: &[u8]) -> Vec<Permission> {
     let in_target = header(request, TARGET).and_then(|target| target.rsplit('.').next()).map(String::from);
+    let is_json = in_target.is_some() && header(request, CONTENT_TYPE).is_some_and(|kind| kind.contains("json"));
+    let body = if is_json { &[] } else { body };
     let pairs = [request.uri.query().unwrap_or_default().as_bytes(), body].into_iter().flat_map(form_urlencoded::parse);
     let in_forms = pairs.filter(|(name, _)| name.eq_ignore_ascii_case("Action")).map(|(_, value)| value.into());
     let named = Vec::<String>::from_iter(in_target.into_iter().chain(in_forms).take(2));
@@ -104,12 +106,21 @@ pub fn of_call(
         let of_batch = members(input, "RequestItems").flat_map(entries).map(|(table, _)| Some(&**table));
         named.extend(own.chain(of_batch).map(|name| (operation.into(), name)));
     }
-    let index = members(input, "IndexName").find_map(Value::as_str).filter(|_| ["Query", "Scan"].contains(&operation));
+    let index = members(input, "IndexName").find_map(Value::as_str);
+    let index = index.filter(|name| !name.is_empty() && ["Query", "Scan"].contains(&operation));
     let mut needed = Vec::new();
     for (action, name) in named {
         let arn = name.map(|name| arn_of(name, service, ours)).transpose()?;
         let resource = arn.map(|arn| index.iter().fold(arn, |arn, index| format!("{arn}/index/{index}")));
         needed.push(Permission { action: format!("{service}:{action}"), resource });
+    }
+    if operation.starts_with("Create")
+        && members(input, "Tags").any(|tags| items(tags).count() + entries(tags).count() > 0)
+    {
+        let action = format!("{service}:{}", if service == DYNAMODB { "TagResource" } else { "AddTagsToStream" });
+        needed.extend(Vec::from_iter(
+            needed.iter().map(|it| Permission { action: action.clone(), resource: it.resource.clone() }),
+        ));
     }
     // The provider goes by an iterator, whatever else the call names. An import names its table in a way of its own.
     let has_iterator = super::iterators::is_in(input, operation);
@@ -126,7 +137,11 @@ fn is_of_other_service(value: &Value, service: &str) -> bool {
 
 fn arn_of(name: &str, service: &str, ours: &str) -> Result<String, ApiError> {
     match name {
-        _ if name.starts_with(ours) => Ok(name.into()),
+        // A policy names all streams that a table has had as one.
+        _ if name.starts_with(ours) => Ok(match name.split_once("/stream/").filter(|_| service == DYNAMODB) {
+            Some((table, _)) => [table, LATEST_STREAM].concat(),
+            None => name.into(),
+        }),
         _ if name.starts_with("arn:") => {
             let why = format!("The ARN {name:.300} is of another account or region. It must start with {ours}");
             Err(ApiError::common(StatusCode::BAD_REQUEST, "ValidationException", why))

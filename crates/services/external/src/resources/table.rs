@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use base::{Account, Error, Name, Result, Tag, TagChange, Tags, counted};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use service::resource::{Deploy, PhysicalId, Resource, found};
+use service::resource::{Deploy, PhysicalId, PlannedState, Resource, found};
 use template::as_list;
 
 use super::Remote;
@@ -124,6 +124,18 @@ impl Table {
             is_same &= self.has_index(index, described, "LocalSecondaryIndexes")?;
         }
         Ok(!is_same || as_list(&described["LocalSecondaryIndexes"]).len() != self.local_indexes.len())
+    }
+
+    /// A table is replaced under its own name only while it is empty, since no rollback could bring its items back.
+    async fn check_is_empty(&self, deploy: &Deploy<'_>) -> Result<()> {
+        match self.messages(deploy).await? {
+            0 => Ok(()),
+            held => Err(Error::invalid(format!(
+                "New keys or local indexes need a new table, and the {} holds {}. Give the new one another name.",
+                self.physical_id(),
+                counted(held, self.unit())
+            ))),
+        }
     }
 
     fn billing(&self) -> Value {
@@ -252,6 +264,11 @@ impl Resource for Table {
         }
     }
 
+    async fn check_in_plan(&self, planned: &PlannedState<'_>) -> Result<()> {
+        let is_replaced = self.describe(planned.deploy).await?.map_or(Ok(false), |it| self.needs_replacing(&it))?;
+        if is_replaced { self.check_is_empty(planned.deploy).await } else { Ok(()) }
+    }
+
     async fn exists(&self, deploy: &Deploy<'_>) -> Result<bool> {
         Ok(self.describe(deploy).await?.is_some())
     }
@@ -261,9 +278,7 @@ impl Resource for Table {
         match self.settled(deploy).await? {
             Some(described) if self.needs_replacing(&described)? => {
                 // Items may have been written since the plan was made.
-                if let Some(loss) = self.loss_if_put(deploy).await?.filter(|_| !deploy.drops_messages) {
-                    return Err(Error::invalid(loss + "."));
-                }
+                self.check_is_empty(deploy).await?;
                 remote.authorize("CreateTable")?;
                 self.remove(deploy).await?;
                 self.create(deploy).await?;
@@ -304,12 +319,5 @@ impl Resource for Table {
 
     fn unit(&self) -> &'static str {
         "item"
-    }
-
-    async fn loss_if_put(&self, deploy: &Deploy<'_>) -> Result<Option<String>> {
-        let is_replaced = self.describe(deploy).await?.map_or(Ok(false), |it| self.needs_replacing(&it))?;
-        let held = if is_replaced { self.messages(deploy).await? } else { 0 };
-        let why = "New keys or local indexes need a new table";
-        Ok((held > 0).then(|| format!("{why}, and the {} holds {}", self.physical_id(), counted(held, self.unit()))))
     }
 }
