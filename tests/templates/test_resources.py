@@ -207,7 +207,11 @@ def test_a_type_that_does_not_run_is_listed_and_its_names_resolve(stack):
         "Custom": {"Type": "Custom::Thing"},
     }
     plan = stack.plan(sam(outputs, Queue=QUEUE, **left_out))
-    why = {"Custom": ", as its ServiceToken is no function that runs here"}
+    how = (
+        "Start one, such as `moto_server -p 5000`, and pass `--service dynamodb=http://127.0.0.1:5000` to `yukue serve`"
+    )
+    why = dict.fromkeys(["Table", "Simple"], f", as it needs dynamodb, and no server provides it. {how}")
+    why["Custom"] = ", as its ServiceToken is no function that runs here"
     assert notes(plan) == [f"{name}: {it['Type']} is left out{why.get(name, '')}." for name, it in left_out.items()]
     assert changed(plan) == {"Queue"}
     assert plan["outputs"] == {

@@ -29,7 +29,7 @@ pub fn protocol_unlike_sqs(service: &str, request: &Parts) -> Option<Protocol> {
     let is_like_sqs = header(request, TARGET).is_some()
         || content_type.starts_with("application/x-www-form-urlencoded")
         || request.uri.query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with("Action=")))
-        || ["cloudfront", "route53"].contains(&service);
+        || ["cloudfront", "route53", "s3-object-lambda", "s3-outposts", "s3express"].contains(&service);
     (!is_like_sqs).then_some(Protocol::RestJson)
 }
 
