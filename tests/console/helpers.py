@@ -135,7 +135,8 @@ def tab_to(target):
     expect(target).to_be_visible()
     for _ in range(60):
         target.page.keyboard.press("Tab")
-        if target.evaluate("it => it === document.activeElement"):
+        # One query finds the element and checks it, since a refresh can replace it between two.
+        if target.and_(target.page.locator(":focus")).count():
             return
     raise AssertionError(f"Tab never reaches {target}")
 
