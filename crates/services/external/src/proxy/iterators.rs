@@ -15,14 +15,17 @@ fn members_of(operation: &str) -> &'static [&'static str] {
     }
 }
 
+fn is_iterator(member: &str, operation: &str) -> bool {
+    members_of(operation).iter().any(|it| it.eq_ignore_ascii_case(member))
+}
+
 fn mac(stream: &str, iterator: &str, secret: &[u8]) -> Hmac<Sha256> {
     let mac = Hmac::<Sha256>::new_from_slice(secret).expect("any key will do");
     mac.chain_update("iterator|").chain_update(stream).chain_update("|").chain_update(iterator)
 }
 
 pub fn is_in(input: &Value, operation: &str) -> bool {
-    let mut names = input.as_object().into_iter().flatten().map(|(name, _)| name);
-    names.any(|name| members_of(operation).iter().any(|it| it.eq_ignore_ascii_case(name)))
+    input.as_object().into_iter().flatten().any(|(name, _)| is_iterator(name, operation))
 }
 
 pub fn seal(output: &mut Value, operation: &str, stream: &str, secret: &[u8]) {
@@ -36,8 +39,8 @@ pub fn seal(output: &mut Value, operation: &str, stream: &str, secret: &[u8]) {
 
 /// Puts the provider's iterator in the place of ours, and returns its stream. Any other stays as it is.
 pub fn open(input: &mut Value, operation: &str, secret: &[u8]) -> Option<String> {
-    let is_iterator = |name: &str| members_of(operation).iter().any(|it| it.eq_ignore_ascii_case(name));
-    let mut found = input.as_object_mut()?.iter_mut().filter(|(name, _)| is_iterator(name)).map(|(_, it)| it);
+    let mut found =
+        input.as_object_mut()?.iter_mut().filter(|(name, _)| is_iterator(name, operation)).map(|(_, it)| it);
     let (Some(Value::String(sealed)), None) = (found.next(), found.next()) else { return None };
     let (tag, rest) = sealed.split_once('|')?;
     let (stream, iterator) = rest.split_once('|')?;

@@ -27,7 +27,8 @@ use permissions::Permission;
 /// An unsigned call names its service only by one of these, at the start of its `X-Amz-Target`.
 const TARGET_PREFIXES: [(&str, &str); 3] =
     [("DynamoDB_20120810", DYNAMODB), ("DynamoDBStreams_20120810", DYNAMODB), ("Kinesis_20131202", KINESIS)];
-const OF_THE_SIGNATURE: [&str; 4] = ["x-amz-content-sha256", "x-amz-date", "x-amz-security-token", "x-amzn-trace-id"];
+/// The provider gets neither the client's signature nor our trace header.
+const WITHHELD: [&str; 4] = ["x-amz-content-sha256", "x-amz-date", "x-amz-security-token", "x-amzn-trace-id"];
 const CRC32: HeaderName = HeaderName::from_static("x-amz-crc32");
 
 /// Answers a call for a service that we lack. `named` is the name in its signature, or the start of its target.
@@ -71,7 +72,7 @@ fn for_the_provider(call: &Call) -> Builder {
     let query =
         Vec::from_iter(uri.query().into_iter().flat_map(|it| it.split('&')).filter(|it| !it.starts_with("X-Amz-")));
     let target = if query.is_empty() { uri.path().into() } else { format!("{}?{}", uri.path(), query.join("&")) };
-    let names = headers.keys().filter(|name| is_passed(name) && !OF_THE_SIGNATURE.contains(&name.as_str()));
+    let names = headers.keys().filter(|name| is_passed(name) && !WITHHELD.contains(&name.as_str()));
     names.fold(Request::builder().method(&call.request.method).uri(target), |request, name| {
         request.header(name, &headers[name])
     })

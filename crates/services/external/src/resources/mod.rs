@@ -9,7 +9,7 @@ mod table_types;
 
 use std::time::{Duration, Instant};
 
-use base::{Error, Name, Result};
+use base::{Error, Name, Result, checks::is_word};
 use serde_json::Value;
 use service::resource::{Built, Deploy, Kind, Phase, Resources, StackBuilder, left_out};
 use template::Properties;
@@ -86,9 +86,8 @@ impl Remote<'_> {
     }
 
     fn check_name(name: &Name, lengths: std::ops::RangeInclusive<usize>) -> Result<()> {
-        let is_valid = lengths.contains(&name.name.len())
-            && name.name.chars().all(|it| it.is_ascii_alphanumeric() || "_.-".contains(it));
         let (least, most) = lengths.into_inner();
+        let is_valid = name.name.len() >= least && is_word(&name.name, "_.-", most);
         is_valid.then_some(()).ok_or_else(|| {
             Error::invalid(format!(
                 "The name {:.300} must have {least} to {most} letters, digits, dots, hyphens and underscores.",
