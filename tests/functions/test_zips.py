@@ -8,6 +8,7 @@ import zlib
 
 import pytest
 
+from harness import files_in
 from harness.functions import MIB, Executable, Link, archive, handler_files, invalid, not_found, refused
 
 UNREADABLE = "Could not unzip uploaded file. Please check your file, then try to upload again."
@@ -153,7 +154,7 @@ def test_a_zip_of_50_mib_is_too_large(cloud):
 def test_a_path_that_climbs_out_is_refused(cloud, name):
     with invalid():
         cloud.deploy({**handler_files(), name: "x"})
-    assert list(cloud.server.data_dir.parent.rglob("stray")) == []
+    assert [path for path in files_in(cloud.server.data_dir.parent) if path.name == "stray"] == []
 
 
 def test_an_absolute_path_is_refused(cloud, tmp_path):

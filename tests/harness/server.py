@@ -149,3 +149,10 @@ def under_faketime(file):
     [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
     settings = ("FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1", f"FAKETIME_TIMESTAMP_FILE={file}")
     return ("env", f"LD_PRELOAD={library}", *settings)
+
+
+def files_in(folder):
+    """Lists the files at any depth. Unlike `rglob`, it passes over a folder that a running server removes meanwhile."""
+    return [
+        Path(parent, name) for parent, _, names in os.walk(folder) for name in names if Path(parent, name).is_file()
+    ]

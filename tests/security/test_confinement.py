@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import pytest
 from security.helpers import HAS_USER_NAMESPACES, LANDLOCK, WITHOUT_NAMESPACES, Certificate, are_waiting
 
-from harness import SECRET, Server
+from harness import SECRET, Server, files_in
 from harness.functions import Cloud, Executable, all_end, is_running
 
 # Each entry says where the server's data is, and how the server is run.
@@ -107,12 +107,8 @@ def assert_allowed(host, *statements):
 
 
 def secrets_of(host):
-    data = [
-        path
-        for path in host.server.data_dir.rglob("*")
-        if path.relative_to(host.server.data_dir).parts[0] != "yukue-work"
-    ]
-    files = [path for path in data if path.is_file()]
+    data_dir = host.server.data_dir
+    files = [path for path in files_in(data_dir) if not path.is_relative_to(data_dir / "yukue-work")]
     descriptors = [it for it in Path(f"/proc/{host.pid}/fd").iterdir() if Path(os.path.realpath(it)) in files]
     assert files and descriptors
     process = [f"/proc/{host.pid}/{name}" for name in ("environ", "mem", "maps", f"root{files[0]}")]

@@ -8,7 +8,7 @@ import pytest
 from server.helpers import FUNCTIONS, ROOT_KEY, env, error_output, generated_key, logs_headers, printed, run, serve
 from sqs.helpers import Queue, bodies, refused
 
-from harness import BINARY, KEY_ID, SECRET
+from harness import BINARY, KEY_ID, SECRET, files_in
 from harness.functions import Cloud
 
 any_key_or_none = pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_generated_secret_is_in_one_owner_only_file_and_never_in_the_output(ke
         keyless.client("sqs", key=(key_id, "wrong")).list_queues()
     keyless.stop()
 
-    [file] = [path for path in keyless.data_dir.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+    [file] = [path for path in files_in(keyless.data_dir) if secret.encode() in path.read_bytes()]
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert key_id not in keyless.output and secret not in keyless.output
 
@@ -66,7 +66,7 @@ def test_a_given_key_replaces_the_generated_one_and_is_not_stored(keyless):
     with refused("InvalidClientTokenId", status=403):
         keyless.client("sqs", key=old).list_queues()
     assert SECRET not in keyless.output
-    assert not any(SECRET.encode() in path.read_bytes() for path in keyless.data_dir.rglob("*") if path.is_file())
+    assert not any(SECRET.encode() in path.read_bytes() for path in files_in(keyless.data_dir))
     assert "YUKUE_ACCESS_KEY_ID" in error_output(env(keyless))
 
 
