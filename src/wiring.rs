@@ -7,6 +7,7 @@ pub static SERVICES: &[&Definition] = &[
     &sqs::SERVICE,
     &iam::SERVICE,
     &delivery::SERVICE,
+    &external::SERVICE,
     &logs::SERVICE,
     &lambda::SERVICE,
     &sns::SERVICE,
@@ -17,7 +18,6 @@ pub static SERVICES: &[&Definition] = &[
     &s3::SERVICE,
     &secretsmanager::SERVICE,
     &ssm::SERVICE,
-    &external::SERVICE,
     &cloudformation::SERVICE,
     &admin::SERVICE,
 ];

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import postgres
-from harness import REPOSITORY, Server, clean_environment
+from harness import REPOSITORY, Server, clean_environment, providers
 from harness.functions import Cloud
 from harness.nodes import ThreeNodes
 
@@ -55,6 +55,20 @@ def group():
     """A PostgreSQL primary and a synchronous standby that tests share, so each must use a database of its own."""
     with postgres.running(standbys=1, max_connections="400", shared_buffers="32MB") as shared:
         yield shared
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    """The URL of a server for DynamoDB and Kinesis, whose account is not ours."""
+    with providers.running(providers.MOTO, tmp_path_factory.mktemp("moto")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def kinesalite(tmp_path_factory):
+    """The URL of a server for Kinesis, which splits and merges shards as AWS does."""
+    with providers.running(providers.KINESALITE, tmp_path_factory.mktemp("kinesalite")) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

@@ -295,7 +295,8 @@ def test_what_a_pipe_can_not_have_is_refused_by_name(cloud, events, pipes):
     queue, machine = cloud.queue(), at("states", "stateMachine:m")
     large = {"SqsQueueParameters": {"BatchSize": 11, "MaximumBatchingWindowInSeconds": 1}}
     for reason, source, target, settings in [
-        ("does not support the Source arn:aws:kinesis", at("kinesis", "stream/s"), queue, {}),
+        ("does not support the Source arn:aws:mq", at("mq", "broker:b"), queue, {}),
+        ("needs SourceParameters.KinesisStreamParameters", at("kinesis", "stream/s"), queue, {}),
         ("does not support the Target arn:aws:states", queue, machine, {}),
         ("does not support the Enrichment arn:aws:states", queue, queue, {"Enrichment": machine.arn}),
         ("LogConfiguration", queue, queue, {"LogConfiguration": {"Level": "INFO"}}),

@@ -207,7 +207,7 @@ def test_the_queue_must_exist(cloud, unique, function):
         function.api("create_event_source_mapping", EventSourceArn=queue_arn(unique()))
 
 
-def test_a_stream_is_not_a_source(cloud, function):
+def test_a_stream_needs_a_starting_position(cloud, function):
     with invalid():
         function.api("create_event_source_mapping", EventSourceArn=f"arn:aws:kinesis:{REGION}:{ACCOUNT}:stream/clicks")
 

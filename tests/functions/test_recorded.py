@@ -308,10 +308,12 @@ def test_the_tags_of_a_malformed_or_missing_resource(cloud):
         cloud.lambdas.list_tags(Resource=mapping)
 
 
-def test_a_stream_is_refused_as_what_yukue_lacks(cloud):
+def test_a_stream_without_a_provider_is_refused_with_what_to_start(cloud):
     arn = f"arn:aws:kinesis:{REGION}:{ACCOUNT}:stream/clicks"
-    reason = "yukue has no Kinesis or DynamoDB streams, and maps only SQS queues to functions."
-    with invalid(f"Stream not found: {arn}. {reason}"):
+    how = (
+        "Start one, such as `moto_server -p 5000`, and pass `--service kinesis=http://127.0.0.1:5000` to `yukue serve`"
+    )
+    with invalid(f"This needs kinesis, and no server provides it. {how}."):
         cloud.function().api("create_event_source_mapping", EventSourceArn=arn, StartingPosition="LATEST")
 
 

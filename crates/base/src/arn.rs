@@ -83,6 +83,12 @@ pub fn described(arn: &str) -> String {
         Some(Arn { service: "sqs", resource, .. }) => format!("queue {resource}"),
         Some(Arn { service: "s3", resource, .. }) if !resource.contains('/') => format!("bucket {resource}"),
         Some(Arn { service: "sns", resource, .. }) if !resource.contains(':') => format!("topic {resource}"),
+        Some(Arn { service: "kinesis", resource, .. }) => {
+            format!("stream {}", resource.split('/').nth(1).unwrap_or_default())
+        }
+        Some(Arn { service: "dynamodb", resource, .. }) if resource.contains("/stream/") => {
+            format!("the stream of table {}", resource.split('/').nth(1).unwrap_or_default())
+        }
         Some(Arn { service: "execute-api", resource, .. }) => format!("API {resource}"),
         Some(Arn { service: "elasticloadbalancing", resource, .. }) => {
             format!("load balancer {}", resource.split('/').nth(2).unwrap_or_default())

@@ -52,7 +52,7 @@ pub async fn allow_queue(ctx: &Context<'_>, role: &str, queue: &QueueName, purpo
 /// Lets a function's role consume a queue, unless it already may.
 pub async fn allow_consuming(ctx: &Context<'_>, function: &FunctionName, queue: &QueueName) -> Result<()> {
     let functions = ctx.services.get::<lambda::Lambda>();
-    if functions.missing_permission(function, queue).is_none() {
+    if functions.missing_permission(function, &lambda::definitions::Source::Queue(queue.clone())).is_none() {
         return Ok(());
     }
     let target = functions.read(&ctx.caller, "lambda:GetFunction", function)?;

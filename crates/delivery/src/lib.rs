@@ -6,6 +6,7 @@
 //! - `drafts`: what a bus and an API destination take.
 //! - `deliver`: makes one attempt at once, and gives up. A publish, a run and an alarm's action need no more.
 //! - `consumer`: feeds a target from a source, for work that has to wait. A source is a user's queue, or an inbox.
+//! - `stream`: feeds a target from a stream, where a record that fails blocks its shard.
 //! - `undelivered`: the form in which work is kept, and its redrive.
 //! - `redelivery`: takes redriven work on to its targets.
 //! - `trace`: follows an id across services.
@@ -18,6 +19,7 @@ mod inboxes;
 mod recipients;
 mod redelivery;
 mod route;
+pub mod stream;
 mod tasks;
 mod trace;
 mod undelivered;
@@ -45,7 +47,7 @@ pub use deliver::{DeadLetter, Fate, Item, Prepared};
 pub use drafts::{BusEvent, HttpParameters};
 pub use envelope::{event_of_envelope, notification_event};
 pub use inboxes::{Backlog, Owner};
-pub use recipients::{Obstacle, Recipient, SUBJECT_ATTRIBUTE};
+pub use recipients::{KEY_ATTRIBUTE, Obstacle, Recipient, SUBJECT_ATTRIBUTE};
 pub use route::{Address, DEFAULT_BUS, Destination, Route, Sender};
 pub use tasks::Tasks;
 pub use trace::{Cause, Kind, Producer, Status, Tree, Verdict};
@@ -77,6 +79,7 @@ pub struct Engine {
     producers: trace::Producers,
     successes: trace::Successes,
     owners: inboxes::Owners,
+    streams: stream::Streams,
     event_counter: AtomicU64,
     tasks: Tasks,
 }
@@ -88,6 +91,7 @@ impl Engine {
             producers: Default::default(),
             successes: Default::default(),
             owners: Default::default(),
+            streams: Default::default(),
             event_counter: fastrand::u64(..).into(),
             tasks: Tasks::new(&node),
             node,

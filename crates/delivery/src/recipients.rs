@@ -15,6 +15,8 @@ use crate::{Address, Destination, Engine, Route};
 
 /// A topic takes this attribute of a draft as the message's subject.
 pub const SUBJECT_ATTRIBUTE: &str = "yukue.subject";
+/// A bucket takes this attribute of a draft as the object's key.
+pub const KEY_ATTRIBUTE: &str = "yukue.key";
 
 #[async_trait]
 pub trait Recipient: Send + Sync {
@@ -50,6 +52,7 @@ pub struct Recipients {
     buses: OnceLock<Weak<dyn Recipient>>,
     apis: OnceLock<Weak<dyn Recipient>>,
     log_groups: OnceLock<Weak<dyn Recipient>>,
+    buckets: OnceLock<Weak<dyn Recipient>>,
 }
 
 impl Engine {
@@ -74,12 +77,18 @@ impl Engine {
         self.recipients.log_groups.get_or_init(|| log_groups);
     }
 
+    pub fn connect_buckets(&self, buckets: Weak<dyn Recipient>) {
+        self.recipients.buckets.get_or_init(|| buckets);
+    }
+
     fn recipient(&self, to: &Address) -> Result<Arc<dyn Recipient>> {
         let connected = match to {
             Address::Local(Destination::Function(_)) => &self.recipients.functions,
             Address::Local(Destination::Bus(_)) => &self.recipients.buses,
             Address::Local(Destination::Api(_)) => &self.recipients.apis,
             Address::Local(Destination::LogGroup(_)) => &self.recipients.log_groups,
+            Address::Local(Destination::Bucket(_)) => &self.recipients.buckets,
+            Address::Consumer(_) => Err(Refusal::invalid("Only a redrive delivers to a stream's consumer."))?,
             Address::OtherAccount(_) => {
                 Err(Refusal::invalid("yukue has one account, and delivers nothing to any other."))?
             }

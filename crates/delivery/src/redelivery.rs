@@ -80,8 +80,32 @@ impl Engine {
         consumer.run(&self, &self.tasks).await;
     }
 
+    /// Takes the records of one stream and consumer, one after the other.
+    async fn redeliver_records(&self, records: Vec<Redelivery<'_>>) -> Vec<(usize, Outcome)> {
+        let (mut outcomes, mut reader) = (Vec::new(), self.consumer_for(&records[0].kept.route).await);
+        for record in &records {
+            if reader.as_ref().is_some_and(|reader| reader.stop.is_cancelled()) && !self.tasks.stopping.is_cancelled() {
+                reader = self.consumer_for(&record.kept.route).await;
+            }
+            if self.tasks.stopping.is_cancelled() {
+                outcomes.push((record.position, Outcome::Postponed(RETRY_AFTER)));
+                continue;
+            }
+            let outcome = match self.redeliver_record(reader.as_deref(), &record.kept.route, record).await {
+                Ok(Ok(event)) => Outcome::Done(Some(event).filter(|_| self.records_successes())),
+                Ok(Err(failure)) => Outcome::Removed(RemovalReason::GivenUp, Some(*failure)),
+                Err(_) => Outcome::Postponed(RETRY_AFTER),
+            };
+            outcomes.push((record.position, outcome));
+        }
+        outcomes
+    }
+
     /// Takes one message, or those of one group and route. A group is retried in place, so that nothing overtakes it.
     async fn redeliver_together(&self, mut waiting: Vec<Redelivery<'_>>) -> Vec<(usize, Outcome)> {
+        if matches!(waiting[0].kept.route.to, Address::Consumer(_)) {
+            return self.redeliver_records(waiting).await;
+        }
         let mut outcomes = Vec::new();
         loop {
             let items = Vec::from_iter(waiting.iter().map(|it| it as &dyn Item));
@@ -122,9 +146,9 @@ impl Batch for Turn {
             let route = message.attributes.iter().find(|it| it.name == ROUTE).map(|it| it.value.to_text());
             let is_of_an_event = self.engine.node.keys.event(kept.given_id).is_some();
             let item = Redelivery { position, message, kept, is_of_an_event };
-            match &message.group {
-                Some(group) => groups.entry((route, group)).or_default().push(item),
-                None => alone.push(vec![item]),
+            match message.group.is_some() || matches!(item.kept.route.to, Address::Consumer(_)) {
+                true => groups.entry((route, &message.group)).or_default().push(item),
+                false => alone.push(vec![item]),
             }
         }
         let mut sends = Vec::new();

@@ -28,6 +28,9 @@ pub enum Destination {
     /// This is an API destination, whose name ends in `/` and its id. A draft's body is that of the request, and it can
     /// have [`HttpParameters`](crate::HttpParameters).
     Api(Name),
+    /// A draft's body becomes an object, under its [`KEY_ATTRIBUTE`](crate::KEY_ATTRIBUTE). Only the failures of a stream go
+    /// to a bucket, so [`Self::from_arn`] makes none.
+    Bucket(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +43,8 @@ pub enum Address {
     },
     /// This is the ARN of something in another account. Every delivery to it is refused.
     OtherAccount(String),
+    /// This is the ARN of a function or a pipe that reads the route's source, which is a stream.
+    Consumer(String),
 }
 
 /// Whose permissions a delivery has.
@@ -57,7 +62,7 @@ pub enum Sender {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Route {
-    /// The ARN of the topic, function, queue, schedule, alarm or bucket whose work it is.
+    /// The ARN of the topic, function, queue, schedule, alarm, bucket or stream whose work it is.
     pub source: String,
     pub sender: Sender,
     pub to: Address,
@@ -85,7 +90,9 @@ impl Destination {
         match self {
             Self::Queue(queue) => queue.region(),
             Self::Function(function) => &function.region,
-            Self::Topic(name) | Self::Bus(name) | Self::LogGroup(name) | Self::Api(name) => &name.region,
+            Self::Topic(name) | Self::Bus(name) | Self::LogGroup(name) | Self::Api(name) | Self::Bucket(name) => {
+                &name.region
+            }
         }
     }
 
@@ -97,6 +104,7 @@ impl Destination {
             Self::Bus(bus) => bus.arn(account, "events", BUS),
             Self::LogGroup(group) => group.arn(account, "logs", LOG_GROUP),
             Self::Api(api) => api.arn(account, "events", API),
+            Self::Bucket(bucket) => format!("arn:aws:s3:::{}", bucket.name),
         }
     }
 
@@ -109,6 +117,7 @@ impl Destination {
             Self::Bus(_) => "events:PutEvents",
             Self::LogGroup(_) => "logs:PutLogEvents",
             Self::Api(_) => "events:InvokeApiDestination",
+            Self::Bucket(_) => "s3:PutObject",
         }
     }
 
@@ -129,7 +138,7 @@ impl Address {
     pub fn shown(&self, account: &Account) -> String {
         match self {
             Self::Local(destination) => destination.arn(account),
-            Self::Webhook { url: text, .. } | Self::OtherAccount(text) => text.clone(),
+            Self::Webhook { url: text, .. } | Self::OtherAccount(text) | Self::Consumer(text) => text.clone(),
         }
     }
 }

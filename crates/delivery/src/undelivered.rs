@@ -10,7 +10,7 @@ use broker::{Peeked, Redrive, RedrivePlan, Result};
 use queue::{Attribute, Draft, Message, QueueName, Refusal, Value, history::Failure, limits::MESSAGE_BYTES};
 use uuid::Uuid;
 
-use crate::{Address, Engine, Item, Route};
+use crate::{Address, Destination, Engine, Item, Route};
 
 const ID: &str = "yukue.id";
 const SOURCE: &str = "yukue.source";
@@ -21,6 +21,9 @@ pub(crate) const ROUTE: &str = "yukue.route";
 /// This is the exact payload, if that is empty or has a character that a body can't.
 const PAYLOAD: &str = "yukue.payload";
 const OWN_ATTRIBUTES: [&str; 6] = [ID, SOURCE, TARGET, ERROR, ROUTE, PAYLOAD];
+
+/// No call sends to a pipe. Whoever may change one can already choose what its target gets.
+const FEEDS_A_PIPE: &str = "pipes:UpdatePipe";
 
 /// A payload that is larger is kept in a smaller form, if it has one.
 const MAX_BYTES: usize = MESSAGE_BYTES + (64 << 10);
@@ -97,11 +100,17 @@ impl Engine {
         let may_redeliver = |message: &Peeked| {
             let route = message.attributes.get(ROUTE).and_then(|it| serde_json::from_str::<Route>(&it.value).ok());
             let Route { to, .. } = route.ok_or_else(|| Refusal::invalid(format!("{} has no route.", message.id)))?;
+            let to = match &to {
+                Address::Consumer(arn) => Destination::from_arn(arn, &self.node.account).map_or(to, Address::Local),
+                _ => to,
+            };
             let action = match &to {
                 _ if self.may_deliver(caller, &to) => return Ok(()),
                 Address::OtherAccount(_) => return Ok(()),
                 Address::Local(destination) => destination.action(),
                 Address::Webhook { .. } => "sns:Publish",
+                Address::Consumer(pipe) if caller.may(FEEDS_A_PIPE, pipe) => return Ok(()),
+                Address::Consumer(_) => FEEDS_A_PIPE,
             };
             let (principal, resource) = (caller.arn(), to.shown(&self.node.account));
             Err(Denied { principal, action: action.into(), resource, why: "which a redrive to it needs" }.into())

@@ -2,6 +2,7 @@
 
 use auth::Caller;
 use base::{Account, FunctionName, described};
+use broker::Broker;
 use delivery::{Address, Destination, Engine, Obstacle, Route, Sender};
 use lambda::Lambda;
 use pipes::{Pipes, Wiring};
@@ -26,7 +27,7 @@ pub fn check(services: &Services, caller: &Caller) -> Vec<Finding> {
     };
     let mut findings = Vec::from_iter(engine.routes(caller).iter().filter_map(|route| of_route(route, IS_KEPT)));
     for pipe in services.get::<Pipes>().wirings(caller) {
-        findings.extend(check_source(&pipe, services.broker.has_queue(&pipe.source)));
+        findings.extend(check_source(&pipe, &services.broker));
         findings.extend(pipe.routes.iter().filter_map(|route| of_route(route, IS_RETRIED)));
     }
     findings.extend(services.get::<Lambda>().closed_public_urls(&services.access, caller).iter().map(closed_url));
@@ -68,9 +69,10 @@ fn unreachable_target(
     Finding::new(Serious, code, queue, [&format!("The {from} sends to {target}, which {fault}."), consequence, &fix])
 }
 
-fn check_source(Wiring { name, source, source_fault, .. }: &Wiring, has_source: bool) -> Option<Finding> {
+fn check_source(Wiring { name, queue, source_fault, .. }: &Wiring, broker: &Broker) -> Option<Finding> {
+    let source = queue.as_ref()?;
     let problem = format!("The pipe {name} from {} has stopped. {}", source.name(), source_fault.as_ref()?);
-    Some(if has_source {
+    Some(if broker.has_queue(source) {
         let fix = "Allow the role sqs:ReceiveMessage, sqs:DeleteMessage and sqs:GetQueueAttributes on the queue.";
         Finding::new(Serious, "role_cannot_consume", source, [&problem, "Messages wait until they expire.", fix])
     } else {

@@ -12,6 +12,7 @@ mod handlers;
 mod mappings;
 mod nodes;
 mod queues;
+mod streams;
 mod templates;
 
 use std::sync::Arc;
@@ -35,7 +36,7 @@ pub struct Snapshot {
     pub now: Timestamp,
     /// The queues are sorted by name.
     pub queues: Vec<Summary>,
-    /// The mappings are sorted by their queues.
+    /// These are the mappings from queues, sorted by those.
     pub mappings: Vec<MappingStatus>,
     /// If the caller may not list mappings, `mappings` is empty even though a queue may have some.
     pub sees_mappings: bool,
@@ -49,8 +50,9 @@ pub struct Snapshot {
     pub misses: Vec<(QueueName, Timestamp)>,
 }
 
-/// An event source mapping, and whether it can run.
+/// An event source mapping from a queue, and whether it can run.
 pub struct MappingStatus {
+    pub queue: QueueName,
     pub mapping: Arc<Mapping>,
     /// This is the function's timeout, or `None` if the function has been deleted.
     pub timeout_secs: Option<u32>,
@@ -101,11 +103,12 @@ impl Finding {
 /// Returns the findings for a running server, the serious ones first.
 pub async fn findings(services: &Services, caller: &Caller) -> base::Result<Vec<Finding>> {
     // The findings would be wrong for a caller who may not see the mappings.
-    services.get::<Lambda>().list_mappings(caller, None)?;
+    let mappings = services.get::<Lambda>().list_mappings(caller, None)?;
     let mut findings = Snapshot::take(services, caller).await?.findings();
     let (backlogs, node) = (services.get::<Engine>().backlogs(caller).await.unwrap_or_default(), &services.node);
     findings.extend(backlogs.iter().filter_map(|it| deliveries::check_backlog(it, node.clock.now(), &node.account)));
     findings.extend(feeders::check(services, caller));
+    findings.extend(streams::check(services, caller, &mappings));
     findings.extend(services.get::<apigateway::ApiGateway>().faults(caller).iter().map(apis::check));
     findings.extend(services.cluster(caller)?.iter().flat_map(nodes::check_cluster));
     findings.extend(services.node.store.disk().and_then(disk::check_disk));
@@ -122,19 +125,20 @@ impl Snapshot {
         let now = services.node.clock.now();
         let status = |mapping: Arc<Mapping>| {
             let target = functions.mapped(&mapping);
-            let missing_permission = functions.missing_permission(&mapping.function, &mapping.queue);
+            let missing_permission = functions.missing_permission(&mapping.function, &mapping.source);
             let may_run = target.as_ref().is_some_and(|target| target.function.reserved_concurrency != Some(0));
             let timeout_secs = target.map(|target| target.version.config.timeout_secs);
-            MappingStatus {
+            Some(MappingStatus {
+                queue: mapping.source.queue()?.clone(),
                 timeout_secs,
                 is_working: mapping.enabled && may_run && missing_permission.is_none(),
                 missing_permission,
                 mapping,
-            }
+            })
         };
         let sees_mappings = caller.may("lambda:ListEventSourceMappings", &"*");
         let listed = sees_mappings.then(|| functions.list_mappings(caller, None));
-        let mappings = listed.transpose()?.into_iter().flatten().map(status).collect();
+        let mappings = listed.transpose()?.into_iter().flatten().filter_map(status).collect();
         let alarms =
             caller.may("cloudwatch:DescribeAlarms", &"*").then(|| cloudwatch.list_alarms(caller, None)).transpose()?;
         let queues = broker.summaries(caller).await?;
@@ -153,7 +157,7 @@ impl Snapshot {
 
     fn sorted(mut self) -> Self {
         self.queues.sort_by(|a, b| a.name.cmp(&b.name));
-        self.mappings.sort_by(|a, b| a.mapping.queue.cmp(&b.mapping.queue));
+        self.mappings.sort_by(|a, b| a.queue.cmp(&b.queue));
         for (index, alarm) in self.alarms.iter().flatten().enumerate() {
             self.watched
                 .extend(alarm.definition.metrics().iter().filter_map(|it| Some((it.subject.as_queue()?, index))));
@@ -187,8 +191,8 @@ impl Snapshot {
     }
 
     pub fn mappings_of<'a>(&'a self, queue: &'a QueueName) -> impl Iterator<Item = &'a MappingStatus> {
-        let first = self.mappings.partition_point(|status| status.mapping.queue < *queue);
-        self.mappings[first..].iter().take_while(move |status| status.mapping.queue == *queue)
+        let first = self.mappings.partition_point(|status| status.queue < *queue);
+        self.mappings[first..].iter().take_while(move |status| status.queue == *queue)
     }
 
     pub fn alarms_on<'a>(&'a self, queue: &QueueName) -> impl Iterator<Item = &'a Alarm> + use<'a> {

@@ -127,9 +127,10 @@ fn status(design: &Design, resource: &Mapping, account: &Account) -> Option<Mapp
         .find(|function| function.name.key() == resource.function.key())
         .and_then(|function| function.config(account).ok());
     let config = config?;
-    let mapping = resource.definition().ok()?;
-    let missing_permission = first_denied_action(design, &config.role, resource, account).map(lambda::lacks_permission);
+    let (queue, mapping) = (resource.source.queue()?, resource.definition(account).ok()?);
+    let missing_permission = first_denied_action(design, &config.role, queue, account).map(lambda::lacks_permission);
     Some(MappingStatus {
+        queue: queue.clone(),
         timeout_secs: Some(config.timeout_secs),
         is_working: mapping.enabled && missing_permission.is_none(),
         missing_permission,
@@ -138,13 +139,13 @@ fn status(design: &Design, resource: &Mapping, account: &Account) -> Option<Mapp
 }
 
 /// Returns the first action that a role in the template needs in order to consume a queue, and is not allowed.
-fn first_denied_action(design: &Design, role_arn: &str, mapping: &Mapping, account: &Account) -> Option<&'static str> {
+fn first_denied_action(design: &Design, role_arn: &str, source: &QueueName, account: &Account) -> Option<&'static str> {
     let role = auth::name_in_arn(role_arn);
-    let queue = mapping.queue.arn(account);
+    let queue = source.arn(account);
     all::<Role>(design).find(|other| other.name == role)?;
     let inline =
         all::<InlinePolicy>(design).filter(|it| it.role == role && !it.is_for_user).map(|inline| &inline.policy);
-    let of_queue = all::<QueuePolicy>(design).filter(|own| own.queue == mapping.queue).map(|own| &own.policy);
+    let of_queue = all::<QueuePolicy>(design).filter(|own| own.queue == *source).map(|own| &own.policy);
     let mut policies = Vec::<Policy>::from_iter(inline.chain(of_queue).cloned());
     for attachment in all::<Attachment>(design).filter(|it| it.role == role && !it.is_for_user) {
         let in_file = all::<ManagedPolicy>(design).find(|managed| managed.arn(account) == attachment.arn);

@@ -46,6 +46,7 @@ pub enum EventSource {
     Bucket,
     Bus,
     Api,
+    Stream,
 }
 
 /// The content of the id of a publish, a run, an alarm's action or an event. Nothing is stored for one that
@@ -88,6 +89,7 @@ impl EventId {
                 EventSource::Bucket,
                 EventSource::Bus,
                 EventSource::Api,
+                EventSource::Stream,
             ]
             .get(number as usize)?,
             source_hash: queue % (1 << Self::HASH_BITS),

@@ -93,8 +93,10 @@ pub async fn act(ctx: &Context<'_>, function: &FunctionName) -> Result<Option<St
             if services.access.role(arn).is_none() {
                 let mappings = services.get::<lambda::Lambda>().list_mappings(caller, Some(&function.region))?;
                 permissions::create_role(ctx, name).await?;
-                for mapping in mappings.iter().filter(|mapping| mapping.function.name == function.name) {
-                    permissions::allow_queue(ctx, name, &mapping.queue, QueueAccess::Consume).await?;
+                for queue in
+                    mappings.iter().filter(|it| it.function.name == function.name).filter_map(|it| it.source.queue())
+                {
+                    permissions::allow_queue(ctx, name, queue, QueueAccess::Consume).await?;
                 }
             }
             permissions::allow_queue(

@@ -62,8 +62,11 @@ pub async fn show(ctx: &Context<'_>) -> Result<Reply> {
         .may("lambda:ListFunctions", &"*")
         .then(|| services.get::<lambda::Lambda>().list_functions(&ctx.caller, None));
     let mut loose = functions.transpose()?.unwrap_or_default();
-    let mappings = snapshot.mappings.iter().map(|status| &status.mapping);
-    let fed = mappings.filter(|it| snapshot.queue(&it.queue).is_some()).map(|it| it.function.with(None));
+    let fed = snapshot
+        .mappings
+        .iter()
+        .filter(|it| snapshot.queue(&it.queue).is_some())
+        .map(|it| it.mapping.function.with(None));
     let fed = HashSet::<_>::from_iter(fed);
     loose.retain(|function| !fed.contains(&function.name));
 
@@ -174,7 +177,7 @@ async fn dead_letters(ctx: &Context<'_>, snapshot: &Snapshot, Summary { name, st
     }
 }
 
-fn consumer(MappingStatus { mapping, timeout_secs, is_working, missing_permission }: &MappingStatus) -> Markup {
+fn consumer(MappingStatus { mapping, timeout_secs, is_working, missing_permission, .. }: &MappingStatus) -> Markup {
     html! {
         div.node.warn[!is_working] {
             p.kind { "Function" }

@@ -17,7 +17,7 @@ pub fn section(ctx: &Context, function: &FunctionName) -> Result<Markup> {
     let mut mappings = ctx.services.get::<lambda::Lambda>().list_mappings(&ctx.caller, Some(&function.region))?;
     mappings.retain(|mapping| mapping.function.name == function.name);
     let mut queues = super::queue::in_region(ctx, &function.region)?;
-    queues.retain(|queue| mappings.iter().all(|mapping| mapping.queue != *queue));
+    queues.retain(|queue| mappings.iter().all(|mapping| mapping.source.queue() != Some(queue)));
     let add = html! {
         div.pair {
             (ctx.select(("queue", "Queue", "The function's role is given permission to consume it."), "", queues.iter().map(|queue| (queue.name().into(), queue.name().into()))))
@@ -29,10 +29,10 @@ pub fn section(ctx: &Context, function: &FunctionName) -> Result<Markup> {
     Ok(html! {
         @for mapping in &mappings {
             @let button = |action, label| ctx.button(&link, action, label, &[("mapping", &mapping.id.to_string())]);
-            @let missing_permission = ctx.services.get::<lambda::Lambda>().missing_permission(&mapping.function, &mapping.queue);
+            @let missing_permission = ctx.services.get::<lambda::Lambda>().missing_permission(&mapping.function, &mapping.source);
             div.card.split.warn[!mapping.enabled || missing_permission.is_some()] {
                 div {
-                    h3 { a href=(links::queue(&mapping.queue, "")) { (mapping.queue.name()) } @if !mapping.enabled { " " span.flag { "Paused" } } }
+                    h3 { @if let Some(queue) = mapping.source.queue() { a href=(links::queue(queue, "")) { (queue.name()) } } @else { "From " (mapping.source) } @if !mapping.enabled { " " span.flag { "Paused" } } }
                     p.muted {
                         "Batches of up to " (mapping.batch_size) " · "
                         @if mapping.reports_item_failures { "retries the messages that the handler lists" } @else { "retries whole batches" }

@@ -134,6 +134,7 @@ pub fn destination(to: &Destination) -> Markup {
         Destination::Topic(topic) => ("Topic", topic.name.clone(), links::topic(topic)),
         Destination::Bus(bus) => return html! { span { "Bus " (bus.name) } },
         Destination::LogGroup(group) => return html! { span { "Log group " (group.name) } },
+        Destination::Bucket(bucket) => return html! { span { "Bucket " (bucket.name) } },
         Destination::Api(api) => return html! { span { "API destination " (api.name) } },
     };
     html! { span { (kind) " " a href=(link) { (name) } } }

@@ -58,6 +58,7 @@ pub enum Kind {
     /// An HTTP request to an API or a load balancer.
     Request,
     Invocation,
+    StreamRecord,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -105,6 +106,7 @@ impl Kind {
             Self::BusEvent => ("Event", "on"),
             Self::Request => ("Request", "to"),
             Self::Invocation => ("Invocation", "of"),
+            Self::StreamRecord => ("Record", "of"),
         }
     }
 

@@ -39,6 +39,7 @@ impl From<EventSource> for Kind {
             EventSource::Bucket => Self::BucketEvent,
             EventSource::Bus => Self::BusEvent,
             EventSource::Api => Self::Request,
+            EventSource::Stream => Self::StreamRecord,
         }
     }
 }
@@ -163,8 +164,12 @@ impl Engine {
     }
 
     fn source_of(&self, event: EventId) -> Option<(String, Vec<Address>)> {
+        let is_it = |arn: &str| EventId::hash_of(arn) == event.source_hash;
+        if event.source == EventSource::Stream {
+            return self.find_stream(&is_it).map(|arn| (arn, Vec::new()));
+        }
         let producer = self.producers.0.lock().iter().find(|(source, _)| *source == event.source)?.1.upgrade()?;
-        producer.find(&|arn| EventId::hash_of(arn) == event.source_hash)
+        producer.find(&is_it)
     }
 
     /// An invocation is known only by its records.

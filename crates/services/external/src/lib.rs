@@ -3,12 +3,15 @@
 //! - `provider`: one such server, and the connections to it.
 //! - `proxy`: authorizes a client's call, signs it again and passes it on.
 //! - `resources`: tables and streams in templates.
+//! - `streams`: reads streams for the delivery engine.
 
 mod provider;
 mod proxy;
 mod resources;
+mod streams;
 
 use base::{Error, Result};
+use delivery::Engine;
 use service::Definition;
 
 pub use provider::Provider;
@@ -16,9 +19,19 @@ pub use proxy::answer;
 
 const DYNAMODB: &str = "dynamodb";
 const KINESIS: &str = "kinesis";
+/// A call's `X-Amz-Target` starts with one of these.
+const TABLES_API: &str = "DynamoDB_20120810";
+const TABLE_STREAMS_API: &str = "DynamoDBStreams_20120810";
+const KINESIS_API: &str = "Kinesis_20131202";
 
-pub static SERVICE: Definition =
-    Definition { apis: &[], resources: resources::RESOURCES, start: |_| Box::pin(async { Ok(()) }) };
+pub static SERVICE: Definition = Definition {
+    apis: &[],
+    resources: resources::RESOURCES,
+    start: |services| {
+        services.get::<Engine>().connect_streams(services.get::<Providers>().clone());
+        Box::pin(async { Ok(()) })
+    },
+};
 
 /// These are the servers that the operator has named.
 pub struct Providers(pub Vec<Provider>);

@@ -7,6 +7,7 @@ use std::{
 };
 
 use auth::{Credentials, sigv4::Signer};
+use aws_protocol::offload_if_large;
 use base::{Error, Result};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
@@ -21,7 +22,7 @@ use serde_json::Value;
 use service::TARGET;
 use tokio::{net::TcpStream, sync::Semaphore};
 
-use crate::{DYNAMODB, KINESIS};
+use crate::{KINESIS, KINESIS_API, TABLES_API};
 
 /// Each request that we pass on has this header, so a provider that leads back to us is noticed.
 pub const PASSED_ON: HeaderName = HeaderName::from_static("x-yukue-passed-on");
@@ -94,17 +95,24 @@ impl Provider {
         idle.pop().map(|(_, sender)| sender)
     }
 
-    /// Makes a call of our own to DynamoDB or to Kinesis.
+    /// Makes a call of our own about a table, or about a Kinesis stream.
     pub(crate) async fn call(&self, region: &str, operation: &str, input: Value) -> Result<Value> {
-        let (prefix, content_type) = match &*self.service {
-            DYNAMODB => ("DynamoDB_20120810", "application/x-amz-json-1.0"),
-            KINESIS => ("Kinesis_20131202", "application/x-amz-json-1.1"),
-            other => unreachable!("yukue makes no call of its own to {other}"),
-        };
+        let api = if self.service == KINESIS { KINESIS_API } else { TABLES_API };
+        self.call_api(api, region, operation, input).await.map_err(|failure| failure.error)
+    }
+
+    pub(crate) async fn call_api(
+        &self,
+        api: &str,
+        region: &str,
+        operation: &str,
+        input: Value,
+    ) -> Result<Value, Failure> {
+        let content_type = if api == KINESIS_API { "application/x-amz-json-1.1" } else { "application/x-amz-json-1.0" };
         let request =
-            Request::post("/").header(TARGET, format!("{prefix}.{operation}")).header(CONTENT_TYPE, content_type);
+            Request::post("/").header(TARGET, format!("{api}.{operation}")).header(CONTENT_TYPE, content_type);
         let reply = self.send(region, request, input.to_string().into()).await?;
-        let output: Option<Value> = serde_json::from_slice(reply.body()).ok();
+        let output: Option<Value> = offload_if_large(reply.body(), || serde_json::from_slice(reply.body())).ok();
         let (status, error) = match output {
             Some(output) if reply.status() == StatusCode::OK => return Ok(output),
             None if reply.status() == StatusCode::OK && reply.body().is_empty() => return Ok(Value::Null),
@@ -113,10 +121,24 @@ impl Provider {
         let code = error["__type"].as_str().and_then(|kind| kind.rsplit('#').next()).unwrap_or(status.as_str());
         let message = error["message"].as_str().or(error["Message"].as_str()).unwrap_or("It gives no reason.");
         let text = format!("The server for {} answers {operation} with {code:.100}: {message:.1000}", self.service);
-        Err(match code {
+        let error = match code {
             "ResourceNotFoundException" => Error::NotFound(text),
             _ if status.is_server_error() => Error::Unavailable(text),
             _ => Error::Invalid(text),
-        })
+        };
+        Err(Failure { code: code.into(), error })
+    }
+}
+
+/// Why a call of our own has failed.
+pub(crate) struct Failure {
+    /// This is the provider's code. It is empty if there was no answer.
+    pub code: String,
+    pub error: Error,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { code: String::new(), error }
     }
 }

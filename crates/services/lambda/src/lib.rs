@@ -36,7 +36,7 @@ use logs::Logs;
 pub use options::{Debugged, Options};
 pub use runtime::{Finished, Outcome, PAYLOAD_BYTES, Problem};
 pub use workers::{
-    BatchFailure, BatchResult, LayerFolder, MAX_ZIP_BYTES, Meter, MeterScope, Record, failure_of, zip_of,
+    BatchFailure, BatchItems, BatchResult, LayerFolder, MAX_ZIP_BYTES, Meter, MeterScope, Record, failure_of, zip_of,
 };
 use workers::{Host, Pools};
 

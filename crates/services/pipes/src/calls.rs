@@ -5,14 +5,17 @@ use std::sync::Arc;
 use auth::Caller;
 use base::{Error, Name, Result, TagChange, checks::room};
 use broker::Broker;
-use delivery::{Address, Destination, Route, Sender};
+use delivery::{
+    Address, Destination, Route, Sender,
+    stream::{Start, StreamArn},
+};
 use queue::QueueName;
 use serde_json::{Value, json};
 
 use crate::{
     Pipes,
     api::model::CreatePipeRequest,
-    definitions::{Pipe, Plan},
+    definitions::{Pipe, Plan, Source},
 };
 
 const MAX_PIPES: usize = 3000;
@@ -20,11 +23,14 @@ const MAX_PIPES: usize = 3000;
 /// What a running pipe depends on.
 pub struct Wiring {
     pub name: String,
-    pub source: QueueName,
+    /// A pipe from a stream has none.
+    pub queue: Option<QueueName>,
     /// This says why it can't read its source, if it can't.
     pub source_fault: Option<String>,
     /// These lead to its enrichment and its target.
     pub routes: Vec<Route>,
+    /// It reads this stream, and has neither a limit on retries nor a dead-letter queue.
+    pub retries_without_end: Option<StreamArn>,
 }
 
 impl Pipes {
@@ -42,9 +48,10 @@ impl Pipes {
     pub(crate) async fn create_pipe(&self, caller: &Caller, region: &str, input: CreatePipeRequest) -> Result<Pipe> {
         let arn = Pipe::arn_of(&Name::new(region, &input.name), self.account());
         caller.authorize("pipes:CreatePipe", &arn)?;
-        let new = Pipe::new(region, input, self.node.clock.now())?;
+        let mut new = Pipe::new(region, input, self.node.clock.now())?;
         caller.authorize_tags(!new.tags.is_empty(), "pipes:TagResource", &arn)?;
         self.check_settings(caller, &new)?;
+        new.start = self.start_of(&new).await?;
         let create = |row: &mut Option<Pipe>| match row {
             Some(_) => Err(Error::Conflict(format!("Pipe {} already exists.", new.name.name))),
             None => room(self.pipes.count(), MAX_PIPES, "pipes").map(|()| row.insert(new.clone()).clone()),
@@ -54,11 +61,27 @@ impl Pipes {
 
     /// Takes members of `CreatePipe`. A null one is removed.
     pub(crate) async fn update_pipe(&self, caller: &Caller, name: &Name, members: Value) -> Result<Pipe> {
+        const ACTION: &str = "pipes:UpdatePipe";
+        // Only a template can change the source.
+        let (mut planned, mut start) = (Pipe::clone(&*self.pipe(caller, ACTION, name)?), None);
+        if members["Source"].as_str().is_some_and(|source| source != planned.text("Source")) {
+            planned.change(members.clone(), self.node.clock.now());
+            self.check_settings(caller, &planned)?;
+            start = Some(self.start_of(&planned).await?);
+        }
         let update = |pipe: &mut Pipe| {
             pipe.change(members, self.node.clock.now());
+            pipe.start = start.unwrap_or(pipe.start.take());
             self.check_settings(caller, pipe)
         };
-        self.edit_pipe(caller, "pipes:UpdatePipe", name, update).await
+        self.edit_pipe(caller, ACTION, name, update).await
+    }
+
+    /// Finds where a pipe from a stream begins.
+    async fn start_of(&self, pipe: &Pipe) -> Result<Option<Start>> {
+        let Source::Stream(stream) = pipe.plan(self.account())?.source else { return Ok(None) };
+        let mut start = Start::new(cluster::new_id(), stream.position);
+        self.engine.find_start(&self.role_of(pipe), &stream.arn, &mut start).await.map(|()| Some(start))
     }
 
     pub(crate) async fn set_running(&self, caller: &Caller, name: &Name, is_running: bool) -> Result<Pipe> {
@@ -77,7 +100,11 @@ impl Pipes {
 
     pub(crate) async fn delete_pipe(&self, caller: &Caller, name: &Name) -> Result<Pipe> {
         self.pipe(caller, "pipes:DeletePipe", name)?;
-        self.pipes.remove(&name.key()).await?.ok_or_else(|| Pipe::not_found(name))
+        let removed = self.pipes.remove(&name.key()).await?.ok_or_else(|| Pipe::not_found(name))?;
+        if removed.start.is_some() {
+            self.remove_checkpoints().await;
+        }
+        Ok(removed)
     }
 
     async fn edit_pipe(
@@ -122,10 +149,12 @@ impl Pipes {
         let wiring = |pipe: Arc<Pipe>| {
             let Plan { source, enrichment, target, .. } = pipe.plan(self.account()).ok()?;
             let called = enrichment.map(Destination::Function).into_iter().chain([target.to]);
+            let endless = source.stream().filter(|it| it.settings.is_unlimited() && it.dead_letters.is_none());
             Some(Wiring {
                 name: pipe.name.name.clone(),
                 source_fault: self.check_source(&self.role_of(&pipe), &source).err(),
-                source,
+                queue: source.queue().cloned(),
+                retries_without_end: endless.map(|stream| stream.arn.clone()),
                 routes: called.map(|to| self.route(&pipe, to)).collect(),
             })
         };
@@ -134,7 +163,11 @@ impl Pipes {
     }
 
     /// With permission to receive but not to delete, a pipe would deliver every message again and again.
-    fn check_source(&self, role: &Caller, queue: &QueueName) -> Result<(), String> {
+    fn check_source(&self, role: &Caller, source: &Source) -> Result<(), String> {
+        let queue = match source {
+            Source::Queue(queue) => queue,
+            Source::Stream(stream) => return stream.arn.check_reader(role),
+        };
         if !self.broker.has_queue(queue) {
             return Err(format!("The Source, queue {}, does not exist.", queue.name()));
         }
@@ -154,7 +187,8 @@ impl Pipes {
     /// Says why a running pipe takes no messages, if that is so.
     pub(crate) fn state_reason(&self, pipe: &Pipe) -> Option<String> {
         let plan = pipe.plan(self.account()).ok().filter(|_| pipe.is_running())?;
-        self.check_can_run(&self.role_of(pipe), &plan).err()
+        let of_stream = || Some(self.engine.stream_status(pipe.start.as_ref()?.id)?.fault()?.to_owned());
+        self.check_can_run(&self.role_of(pipe), &plan).err().or_else(of_stream)
     }
 
     /// Returns the queues whose messages a pipe takes as soon as it can.

@@ -1,5 +1,5 @@
-//! EventBridge Pipes. A pipe is a consumer of a queue. It filters each batch, has a function enrich it, and hands it to a
-//! target. What fails stays in the queue, as it does with a mapping.
+//! EventBridge Pipes. A pipe is a consumer of a queue or a stream. It filters each batch, has a function enrich it, and
+//! hands it to a target. What fails is retried as it is with a mapping.
 //!
 //! - `api`: the wire types, and one function for each operation.
 //! - `calls`: the authorized calls that the API and templates make.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use aws_protocol::{from_properties, from_stored_properties};
 use base::{Account, Name, Result, TagChange, Tags, Timestamp};
-use delivery::Destination;
+use delivery::{Destination, stream::StreamArn};
 use queue::QueueName;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -25,7 +25,8 @@ const READ_ACTION: &str = "pipes:DescribePipe";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pipe {
     name: Name,
-    source: QueueName,
+    /// A pipe from a stream has none.
+    source: Option<QueueName>,
     /// These are its enrichment and its target.
     destinations: Vec<Destination>,
     settings: Value,
@@ -42,8 +43,13 @@ fn pipe(stack: &StackBuilder, it: &Properties) -> Built {
         it.check_resolved(&arn)?;
         Ok(Destination::from_arn(&arn, stack.account()).filter(|_| stack.runs(&arn)))
     };
-    let Some(Destination::Queue(source)) = destination("Source")? else {
-        return left_out(Some(values), "its source is no queue that runs here");
+    let source = match (destination("Source")?, StreamArn::parse(&it.need::<String>("Source")?, stack.account())) {
+        (Some(Destination::Queue(queue)), _) => Some(queue),
+        (_, Some(stream)) => match lambda::resources::lacks_stream(stack, it, &stream)? {
+            Some(why) => return left_out(Some(values), why),
+            None => None,
+        },
+        _ => return left_out(Some(values), "its source is no queue or stream that runs here"),
     };
     let Some(target) = destination("Target")? else { return left_out(Some(values), "its target doesn't run here") };
     let mut destinations = vec![target];
@@ -66,7 +72,7 @@ fn pipe(stack: &StackBuilder, it: &Properties) -> Built {
 impl Pipe {
     /// Returns the queue that it takes messages from, unless it is stopped.
     pub fn consumed_queue(&self) -> Option<&QueueName> {
-        (self.settings["DesiredState"] != "STOPPED").then_some(&self.source)
+        self.source.as_ref().filter(|_| self.settings["DesiredState"] != "STOPPED")
     }
 
     /// Returns the members of `CreatePipe`.
@@ -92,7 +98,7 @@ impl Resource for Pipe {
             Destination::Function(function) => Some(lambda::resources::function_id(function)),
             _ => None,
         });
-        needed.chain([PhysicalId::of_queue(&self.source)]).collect()
+        needed.chain(self.source.as_ref().map(PhysicalId::of_queue)).collect()
     }
 
     fn check(&self, account: &Account) -> Result<()> {

@@ -64,6 +64,7 @@ impl S3 {
         let engine = services.get::<Engine>().clone();
         let s3 = Arc::new(Self::open(services.node.clone(), services.access.clone(), engine).await?);
         s3.engine.connect_producer(EventSource::Bucket, Arc::downgrade(&s3) as Weak<Self>);
+        s3.engine.connect_buckets(Arc::downgrade(&s3) as Weak<Self>);
         s3.node.spawn(s3.clone().keep_settling());
         s3.node.spawn(s3.clone().keep_cleaning_up());
         Ok(s3)

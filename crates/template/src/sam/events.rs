@@ -18,8 +18,8 @@ pub fn expand(
     let mut resource = function.child(name, "", event["Properties"].clone());
     resource.pointer += &format!("/Properties/Events/{name}");
     let mut others = match event["Type"].as_str() {
-        Some("SQS") => {
-            resource.rename("Queue", "EventSourceArn");
+        Some(kind @ ("SQS" | "Kinesis" | "DynamoDB")) => {
+            resource.rename(if kind == "SQS" { "Queue" } else { "Stream" }, "EventSourceArn");
             resource.set("FunctionName", target.clone());
             resource.kind = "AWS::Lambda::EventSourceMapping".into();
             Vec::new()

@@ -1,5 +1,7 @@
 //! Expands a serverless function into a function, its role, its alias and its settings for asynchronous invocations.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value, json};
 
 use super::events;
@@ -54,15 +56,23 @@ pub fn expand(template: &Template, mut function: Resource) -> Result<Vec<Resourc
         made.push(config);
     }
 
+    let mut managed = BTreeSet::from(["Basic".to_owned()]);
     for (name, event) in function.take("Events").as_object().into_iter().flatten() {
-        made.extend(events::expand(template, &function, &target, name, event)?);
+        let mut of_event = events::expand(template, &function, &target, name, event)?;
+        for mapping in of_event.iter_mut().filter(|it| it.kind == "AWS::Lambda::EventSourceMapping") {
+            let source = event["Type"].as_str().filter(|kind| ["DynamoDB", "Kinesis"].contains(kind));
+            managed.insert(source.unwrap_or("SQSQueue").to_owned());
+            // SAM lets the role deliver to a destination that has a `Type`.
+            let on_failure = mapping.properties.get_mut("DestinationConfig").and_then(|it| it.get_mut("OnFailure"));
+            let typed = on_failure.and_then(|it| it.as_object_mut()?.shift_remove("Type").map(|_| it.clone()));
+            destinations.extend(typed);
+        }
+        made.extend(of_event);
     }
-    let polls = made.iter().any(|it| it.kind == "AWS::Lambda::EventSourceMapping");
     let mut role = role(&mut function, "lambda.amazonaws.com", destinations);
     if supply_role(function.properties.entry("Role").or_insert(Value::Null), &role.arn()) {
-        let managed = ["AWSLambdaBasicExecutionRole", "AWSLambdaSQSQueueExecutionRole"]
-            .map(|it| format!("arn:aws:iam::aws:policy/service-role/{it}"));
-        role.set("ManagedPolicyArns", json!(managed[..1 + usize::from(polls)]));
+        let arns = managed.iter().map(|it| format!("arn:aws:iam::aws:policy/service-role/AWSLambda{it}ExecutionRole"));
+        role.set("ManagedPolicyArns", Value::from_iter(arns));
         made.insert(0, role);
     }
     made.insert(0, function);

@@ -2,11 +2,12 @@
 //! values are objects, and a record's are in base64.
 
 use base::{Arn, Result};
+use delivery::stream::StreamArn;
 use serde_json::{Value, json};
 use service::resource::found;
 
 use super::permissions::can_have_arn;
-use crate::{DYNAMODB, Provider, resources::LATEST_STREAM};
+use crate::{DYNAMODB, Provider};
 
 /// The keys of these maps are tables.
 const BY_TABLE: [&str; 5] =
@@ -51,7 +52,7 @@ pub fn to_client(output: &mut Value, ours: &str, provider: &Provider, region: &s
     });
     for table in output.as_object_mut().into_iter().flat_map(|members| members.values_mut()) {
         if let Some(Value::String(arn)) = table.get_mut("LatestStreamArn") {
-            *arn = [arn.split("/stream/").next().unwrap_or_default(), LATEST_STREAM].concat();
+            *arn = [arn.split("/stream/").next().unwrap_or_default(), StreamArn::LATEST].concat();
         }
     }
 }
@@ -61,7 +62,7 @@ pub async fn to_provider(input: &mut Value, ours: &str, provider: &Provider, reg
     let mut first = None;
     change_all(input, &mut |arn| first = first.take().or(arn.strip_prefix(ours).map(String::from)));
     let Some(resource) = first else { return Ok(false) };
-    let is_of_latest_stream = provider.service == DYNAMODB && resource.ends_with(LATEST_STREAM);
+    let is_of_latest_stream = provider.service == DYNAMODB && resource.ends_with(StreamArn::LATEST);
     let mut latest_stream = None;
     if is_of_latest_stream || !provider.arn_starts.lock().contains_key(region) {
         let name = resource.split('/').nth(1).unwrap_or_default();

@@ -21,12 +21,15 @@ use hyper::{
 use serde_json::{Value, json};
 use service::{Call, TARGET};
 
-use crate::{DYNAMODB, KINESIS, Provider, Providers, how_to_provide, provider::PASSED_ON};
+use crate::{
+    DYNAMODB, KINESIS, KINESIS_API, Provider, Providers, TABLE_STREAMS_API, TABLES_API, how_to_provide,
+    provider::PASSED_ON,
+};
 use permissions::Permission;
 
 /// An unsigned call names its service only by one of these, at the start of its `X-Amz-Target`.
 const TARGET_PREFIXES: [(&str, &str); 3] =
-    [("DynamoDB_20120810", DYNAMODB), ("DynamoDBStreams_20120810", DYNAMODB), ("Kinesis_20131202", KINESIS)];
+    [(TABLES_API, DYNAMODB), (TABLE_STREAMS_API, DYNAMODB), (KINESIS_API, KINESIS)];
 /// The provider gets neither the client's signature nor our trace header.
 const WITHHELD: [&str; 4] = ["x-amz-content-sha256", "x-amz-date", "x-amz-security-token", "x-amzn-trace-id"];
 const CRC32: HeaderName = HeaderName::from_static("x-amz-crc32");

@@ -2,11 +2,12 @@
 //! <https://docs.aws.amazon.com/service-authorization/latest/reference/list_amazondynamodb.html>
 
 use aws_protocol::ApiError;
+use delivery::stream::StreamArn;
 use hyper::{StatusCode, header::CONTENT_TYPE, http::request::Parts};
 use serde_json::Value;
 use service::{TARGET, header};
 
-use crate::{DYNAMODB, resources::LATEST_STREAM};
+use crate::DYNAMODB;
 
 /// These name a table or a stream, by its name or by its ARN.
 const NAMING_MEMBERS: [&str; 5] = ["GlobalTableName", "SourceTableName", "StreamName", "TableName", "TargetTableName"];
@@ -139,7 +140,7 @@ fn arn_of(name: &str, service: &str, ours: &str) -> Result<String, ApiError> {
     match name {
         // A policy names all streams that a table has had as one.
         _ if name.starts_with(ours) => Ok(match name.split_once("/stream/").filter(|_| service == DYNAMODB) {
-            Some((table, _)) => [table, LATEST_STREAM].concat(),
+            Some((table, _)) => [table, StreamArn::LATEST].concat(),
             None => name.into(),
         }),
         _ if name.starts_with("arn:") => {

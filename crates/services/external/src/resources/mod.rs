@@ -26,8 +26,6 @@ pub const RESOURCES: Resources = Resources {
     kinds: &[Kind::of::<table::Table>("Table", Phase::Storage), Kind::of::<stream::Stream>("Stream", Phase::Storage)],
 };
 
-/// A table's `StreamArn` ends in this, in place of the time that its provider gives it. So it is known before the deploy.
-pub const LATEST_STREAM: &str = "/stream/latest";
 const SETTLING_TIME: Duration = Duration::from_secs(600);
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 

@@ -7,7 +7,7 @@ use service::resource::{Built, StackBuilder, ignore_if_on, return_values, tags};
 use template::{Properties, as_list};
 
 use super::{
-    LATEST_STREAM, if_provided,
+    if_provided,
     table::{Attribute, Key, Table, Throughput},
 };
 use crate::DYNAMODB;
@@ -41,7 +41,9 @@ fn add(stack: &StackBuilder, it: &Properties, table: Table) -> Built {
     let name = table.name.name.clone();
     let arn = stack.account().arn(DYNAMODB, stack.region(), format_args!("table/{name}"));
     let mut values = return_values(&name, [("Arn", &arn), ("TableId", &name)]);
-    values.attributes.extend(table.stream_view.as_ref().map(|_| ("StreamArn".into(), (arn + LATEST_STREAM).into())));
+    values.attributes.extend(
+        table.stream_view.as_ref().map(|_| ("StreamArn".into(), (arn + delivery::stream::StreamArn::LATEST).into())),
+    );
     stack.add(it, table).map(|()| Ok(values))
 }
 

@@ -70,10 +70,13 @@ pub fn policies(stack: &StackBuilder, it: &Properties) -> Result<Policies> {
     let arns = outlets
         .iter()
         .filter_map(|outlet| ["TargetArn", "Destination", "Arn"].iter().find_map(|name| outlet[name].as_str()));
-    let arns = Vec::from_iter(arns.filter(|arn| arn.starts_with("arn:")).map(String::from));
+    let is_bucket = |arn: &str| arn.starts_with("arn:aws:s3:");
+    let arns = arns.filter(|arn| arn.starts_with("arn:"));
+    let arns = Vec::from_iter(arns.map(|arn| if is_bucket(arn) { format!("{arn}/*") } else { arn.into() }));
     if !arns.is_empty() {
         let mut actions = vec!["sqs:SendMessage", "sns:Publish", "lambda:InvokeFunction"];
         actions.extend(arns.iter().any(|arn| arn.contains(":event-bus/")).then_some("events:PutEvents"));
+        actions.extend(arns.iter().any(|arn| is_bucket(arn)).then_some("s3:PutObject"));
         let statement = json!({ "Effect": "Allow", "Action": actions, "Resource": arns });
         inline.push(("Deliveries".into(), json!({ "Statement": [statement] })));
     }

@@ -555,8 +555,11 @@ structure! {
 structure! {
     EventSourceMappingConfiguration: EVENT_SOURCE_MAPPING_CONFIGURATION {
         uuid: Option<String> = member("UUID", &UUID_STRING),
+        starting_position: Option<EventSourcePosition> = member("StartingPosition", &EVENT_SOURCE_POSITION),
+        starting_position_timestamp: Option<Timestamp> = member("StartingPositionTimestamp", &TIMESTAMP),
         batch_size: Option<i64> = member("BatchSize", &BATCH_SIZE),
         maximum_batching_window_in_seconds: Option<i64> = member("MaximumBatchingWindowInSeconds", &MAXIMUM_BATCHING_WINDOW_IN_SECONDS),
+        parallelization_factor: Option<i64> = member("ParallelizationFactor", &PARALLELIZATION_FACTOR),
         event_source_arn: Option<String> = member("EventSourceArn", &ARN),
         filter_criteria: Option<FilterCriteria> = member("FilterCriteria", &FILTER_CRITERIA),
         kms_key_arn: Option<String> = member("KMSKeyArn", &KMS_KEY_ARN),
@@ -567,11 +570,16 @@ structure! {
         last_processing_result: Option<String> = member("LastProcessingResult", &STRING),
         state: Option<String> = member("State", &STRING),
         state_transition_reason: Option<String> = member("StateTransitionReason", &STRING),
+        destination_config: Option<DestinationConfig> = member("DestinationConfig", &DESTINATION_CONFIG),
+        maximum_record_age_in_seconds: Option<i64> = member("MaximumRecordAgeInSeconds", &MAXIMUM_RECORD_AGE_IN_SECONDS),
+        bisect_batch_on_function_error: Option<bool> = member("BisectBatchOnFunctionError", &BOOLEAN),
+        maximum_retry_attempts: Option<i64> = member("MaximumRetryAttempts", &MAXIMUM_RETRY_ATTEMPTS_EVENT_SOURCE_MAPPING),
+        tumbling_window_in_seconds: Option<i64> = member("TumblingWindowInSeconds", &TUMBLING_WINDOW_IN_SECONDS),
         function_response_types: Option<Vec<FunctionResponseType>> = member("FunctionResponseTypes", &FUNCTION_RESPONSE_TYPE_LIST),
         event_source_mapping_arn: Option<String> = member("EventSourceMappingArn", &EVENT_SOURCE_MAPPING_ARN),
         provisioned_poller_config: Option<ProvisionedPollerConfig> = member("ProvisionedPollerConfig", &PROVISIONED_POLLER_CONFIG),
     }
-    .ignored(&["StartingPosition", "StartingPositionTimestamp", "ParallelizationFactor", "FilterCriteriaError", "LoggingConfig", "DestinationConfig", "Topics", "Queues", "SourceAccessConfigurations", "SelfManagedEventSource", "MaximumRecordAgeInSeconds", "BisectBatchOnFunctionError", "MaximumRetryAttempts", "TumblingWindowInSeconds", "AmazonManagedKafkaEventSourceConfig", "SelfManagedKafkaEventSourceConfig", "DocumentDBEventSourceConfig"])
+    .ignored(&["FilterCriteriaError", "LoggingConfig", "Topics", "Queues", "SourceAccessConfigurations", "SelfManagedEventSource", "AmazonManagedKafkaEventSourceConfig", "SelfManagedKafkaEventSourceConfig", "DocumentDBEventSourceConfig"])
 }
 
 structure! {

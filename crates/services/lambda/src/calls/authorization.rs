@@ -10,7 +10,7 @@ use queue::QueueName;
 use super::permissions::policy_key;
 use crate::{
     Lambda,
-    definitions::{Config, FunctionName, Mapping, Target},
+    definitions::{Config, FunctionName, Mapping, Source, Target},
     workers::Host,
 };
 
@@ -123,8 +123,15 @@ impl Lambda {
             .map_err(|denied| lacks_permission(&denied.action))
     }
 
-    /// Says which permission the function's role lacks to consume the queue, if any.
-    pub fn missing_permission(&self, function: &FunctionName, queue: &QueueName) -> Option<String> {
-        self.check_consumer(&self.role_of(&self.resolve(function).ok()?), queue).err()
+    pub(crate) fn check_reader(&self, role: &Caller, source: &Source) -> Result<(), String> {
+        match source {
+            Source::Queue(queue) => self.check_consumer(role, queue),
+            Source::Stream(stream) => stream.arn.check_reader(role),
+        }
+    }
+
+    /// Says which permission the function's role lacks to read a source, if any.
+    pub fn missing_permission(&self, function: &FunctionName, source: &Source) -> Option<String> {
+        self.check_reader(&self.role_of(&self.resolve(function).ok()?), source).err()
     }
 }

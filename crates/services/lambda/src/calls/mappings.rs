@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use auth::Caller;
-use base::{Arn, Error, Result, Tags, tagged};
-use queue::QueueName;
+use base::{Error, Result, Tags, tagged};
 use uuid::Uuid;
 
 use super::if_not_found;
 use crate::{
     Lambda,
-    definitions::{FunctionName, Mapping, Target, check_fits_a_queue, mapping_settings},
+    definitions::{FunctionName, Mapping, Source, Target, check_fits_a_queue, mapping_settings, no_queue},
     model::{CreateEventSourceMappingRequest, UpdateEventSourceMappingRequest},
 };
 
@@ -26,18 +25,22 @@ impl Lambda {
         let account = &self.node.account;
         let name = FunctionName::parse(&input.function_name, None, region, account);
         self.authorize_mapping(caller, "lambda:CreateEventSourceMapping", None, name.as_ref().ok())?;
-        let arn = queue_arn(input.event_source_arn.take())?;
-        let tags = input.tags.take().unwrap_or_default();
-        let settings = mapping_settings(input)?;
+        let (source, tags) = (Source::new(id, &input, account)?, input.tags.take().unwrap_or_default());
+        let settings = mapping_settings(input);
+        // AWS checks this before it looks for the function.
+        source.queue().map_or(Ok(()), |_| check_fits_a_queue(&settings))?;
         let function = self.mapped_function(name)?;
-        let queue = QueueName::from_arn(account, &arn).ok_or_else(no_queue)?;
-        if queue.region() != function.region {
+        if source.region() != function.region {
             return Err(Error::invalid("Event source region must match Lambda region"));
         }
-        let mut mapping = Mapping::new(id, queue, function, tagged(Tags::new(), tags)?);
+        let mut mapping = Mapping::new(id, source, function, tagged(Tags::new(), tags)?);
         caller.authorize_tags(!mapping.tags.is_empty(), "lambda:TagResource", &mapping.arn(account))?;
-        mapping.apply(settings, self.node.clock.now())?;
-        self.check_source(&mapping.queue, &mapping.function).await?;
+        mapping.apply(settings, account, self.node.clock.now())?;
+        let role = self.check_source(&mapping.source, &mapping.function).await?;
+        if let Source::Stream(stream) = &mut mapping.source {
+            self.check_destination(&role, stream.on_failure.as_ref())?;
+            self.engine.find_start(&role, &stream.arn, &mut stream.start).await?;
+        }
         let key = mapping.id.to_string();
         self.mappings.update(&key, |row| self.check_unique(&mapping).map(|()| row.insert(mapping).clone())).await
     }
@@ -55,25 +58,29 @@ impl Lambda {
     ) -> Result<Mapping> {
         const ACTION: &str = "lambda:UpdateEventSourceMapping";
         let old = self.read_mapping(caller, ACTION, &input.uuid)?;
-        check_fits_a_queue(&input)?;
         let parse = |text| FunctionName::parse(text, None, &old.function.region, &self.node.account);
         let function = input.function_name.as_deref().map(|text| self.mapped_function(parse(text))).transpose()?;
         function.iter().try_for_each(|new| self.authorize_mapping(caller, ACTION, Some(&old), Some(new)))?;
-        // Pausing must work whatever has become of the queue and the function.
+        // Pausing must work whatever has become of the source and the function.
+        let mut role = None;
         if function.is_some() || input.enabled != Some(false) {
-            self.check_source(&old.queue, function.as_ref().unwrap_or(&old.function)).await?;
+            role = Some(self.check_source(&old.source, function.as_ref().unwrap_or(&old.function)).await?);
         }
+        let role = role.filter(|_| input.destination_config.is_some());
         self.edit_mapping(caller, ACTION, &old.id.to_string(), |mapping| {
             mapping.function = function.unwrap_or_else(|| mapping.function.clone());
             if resets {
-                let Mapping { id, queue, function, tags, .. } = mapping.clone();
-                *mapping = Mapping::new(id, queue, function, tags);
+                let Mapping { id, source, function, tags, .. } = mapping.clone();
+                *mapping = Mapping::new(id, source, function, tags);
                 // A template's filters are checked when it is read, and a stack may roll back to ones that are older
                 // than a rule.
                 let filters = input.filter_criteria.take().and_then(|criteria| criteria.filters).unwrap_or_default();
                 mapping.filters = filters.into_iter().filter_map(|filter| filter.pattern).collect();
             }
-            mapping.apply(input, self.node.clock.now())?;
+            mapping.apply(input, &self.node.account, self.node.clock.now())?;
+            if let Some((role, stream)) = role.zip(mapping.source.stream()) {
+                self.check_destination(&role, stream.on_failure.as_ref())?;
+            }
             self.check_unique(mapping)
         })
         .await
@@ -140,52 +147,35 @@ impl Lambda {
         Ok(if_not_found(parsed.and_then(|name| self.resolve(&name)), no_function)?.name)
     }
 
-    /// Looks at the queue as the function's role, which is who will receive from it.
-    async fn check_source(&self, queue: &QueueName, function: &FunctionName) -> Result<()> {
+    /// Looks at the source as the function's role, which is who will read it. Returns that role.
+    async fn check_source(&self, source: &Source, function: &FunctionName) -> Result<Caller> {
         let target = if_not_found(self.resolve(function), no_function)?;
         let role = self.role_of(&target);
-        self.check_consumer(&role, queue).map_err(Error::Invalid)?;
+        self.check_reader(&role, source).map_err(Error::Invalid)?;
+        let Source::Queue(queue) = source else { return Ok(role) };
         let (definition, _) = match self.broker.describe(&role, queue).await {
             Err(broker::Error::Refused(_)) => return Err(no_queue()),
             described => described?,
         };
-        Mapping::check_timeouts(&definition.settings, &target.version.config)
+        Mapping::check_timeouts(&definition.settings, &target.version.config).map(|()| role)
     }
 
     fn check_unique(&self, mapping: &Mapping) -> Result<()> {
         let is_duplicate = |other: &Arc<Mapping>| {
-            other.id != mapping.id && other.queue == mapping.queue && other.function == mapping.function
+            other.id != mapping.id && other.source.is_same(&mapping.source) && other.function == mapping.function
         };
         let Some(duplicate) = self.mappings.list("").into_iter().find(is_duplicate) else { return Ok(()) };
+        let service = mapping.source.stream().map_or("SQS ", |_| "");
         Err(Error::Conflict(format!(
-            "An event source mapping with SQS arn (\" {} \") and function (\" {} \") already exists. Please update or \
+            "An event source mapping with {service}arn (\" {} \") and function (\" {} \") already exists. Please update or \
              delete the existing mapping with UUID {}",
-            mapping.queue.arn(&self.node.account),
+            mapping.source.arn(&self.node.account),
             mapping.function,
             duplicate.id
         )))
     }
 }
 
-/// Returns a mapping's source, unless it is missing or of another service than SQS.
-fn queue_arn(source: Option<String>) -> Result<String> {
-    let arn = source.ok_or_else(|| Error::invalid("Unrecognized event source."))?;
-    match Arn::parse(&arn).map(|arn| arn.service) {
-        Some("sqs") => Ok(arn),
-        Some("kinesis" | "dynamodb") => Err(Error::invalid(format!(
-            "Stream not found: {arn}. yukue has no Kinesis or DynamoDB streams, and maps only SQS queues to functions."
-        ))),
-        _ => Err(Error::invalid("Unrecognized event source. yukue maps only SQS queues to functions.")),
-    }
-}
-
 fn no_function() -> Error {
     Error::invalid("Function does not exist")
-}
-
-fn no_queue() -> Error {
-    Error::invalid(
-        "Error occurred while ReceiveMessage. SQS Error Code: AWS.SimpleQueueService.NonExistentQueue. SQS Error Message: \
-         The specified queue does not exist.",
-    )
 }

@@ -1,12 +1,15 @@
 //! Runs a stored message through its function's present code, and leaves its queue alone.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use auth::Caller;
 use base::{Error, Result};
 use broker::{CurrentState, Received};
 use bytes::Bytes;
-use delivery::{Address, Destination, Kind, Tree, Undelivered};
+use delivery::{
+    Address, Destination, Kind, Tree, Undelivered,
+    stream::{Kept, StreamArn},
+};
 use queue::{
     Message, QueueName,
     history::{EventKind, Failure},
@@ -19,7 +22,7 @@ use uuid::Uuid;
 use crate::{
     Lambda,
     definitions::{FunctionName, Mapping, Target, recursion},
-    workers::{BatchFailure, BatchResult, event_in, event_of},
+    workers::{BatchFailure, BatchItems, BatchResult, attempted, event_in, event_of},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +57,8 @@ struct FailureRecord {
 enum Input {
     Call(Option<FunctionName>, Bytes),
     Record(QueueName),
+    /// A stream's record is kept as an event.
+    StreamEvent(Option<FunctionName>, StreamArn, Bytes),
 }
 
 /// Returns the trace of a message that is still stored. One that has failed is preferred.
@@ -81,8 +86,13 @@ impl Lambda {
         };
         let mut received = self.broker.read_message(caller, queue, peeked.seq).await?;
         let (message_id, cause) = (received.message.id, received.message.trace_header.clone());
+        let mut stream = None;
         let (mapping, meant_for, event) = match self.input_of(caller, tree, queue, &mut received.message).await? {
             Input::Call(meant_for, event) => (None, meant_for, event),
+            Input::StreamEvent(meant_for, source, event) => {
+                stream = Kept::read(&event, message_id).map(|kept| (source, kept));
+                (None, meant_for, event)
+            }
             Input::Record(source) => {
                 let mapping = self.mapping_for(&source, tree);
                 let has_window = mapping.as_ref().is_some_and(|mapping| mapping.window_secs > 0);
@@ -123,13 +133,15 @@ impl Lambda {
         };
         let function = target.name.to_string();
         let failure = match &mapping {
+            None if let Some((source, kept)) = &stream => {
+                attempted(&function, &kept.batch(source), &finished, true).failures.pop().map(|(_, failure)| failure)
+            }
             None => BatchFailure::of_call(&function, &finished),
             Some((mapping, Received { message, .. })) => {
                 let reports = mapping.as_ref().is_none_or(|mapping| mapping.reports_item_failures);
-                let result = BatchResult::of(&finished.outcome, &HashSet::from([message.id]), reports);
-                result
-                    .fails(message.id)
-                    .then(|| BatchFailure::new(&function, &finished, &result, &[message]).failure(0))
+                let items = BatchItems::of_messages(std::slice::from_ref(&message));
+                let result = BatchResult::of(&finished.outcome, items, reports);
+                result.fails(message.id).then(|| BatchFailure::new(&function, &finished, &result, items).failure(0))
             }
         };
         let payload = String::from_utf8_lossy(finished.outcome.payload()).into();
@@ -166,6 +178,9 @@ impl Lambda {
                     message.attributes = draft.attributes.checked().flatten().collect();
                     Ok(Input::Record(queue))
                 }
+                Address::Consumer(arn) if let Some(stream) = StreamArn::parse(&route.source, &self.node.account) => {
+                    Ok(Input::StreamEvent(self.function_in(&arn), stream, draft.body.into()))
+                }
                 other => Err(no_handler(&other)),
             };
         }
@@ -182,6 +197,13 @@ impl Lambda {
         Ok(Input::Record(queue.clone()))
     }
 
+    fn function_in(&self, arn: &str) -> Option<FunctionName> {
+        match Destination::from_arn(arn, &self.node.account) {
+            Some(Destination::Function(function)) => Some(function),
+            _ => None,
+        }
+    }
+
     /// Returns the failed call that a dead letter, or the record for an `OnFailure` destination, stands for.
     async fn call_behind(
         &self,
@@ -190,10 +212,7 @@ impl Lambda {
         message: &Message,
         tree: &Tree,
     ) -> Result<Option<Input>> {
-        let function_in = |arn: &str| match Destination::from_arn(arn, &self.node.account) {
-            Some(Destination::Function(function)) => Some(function),
-            _ => None,
-        };
+        let function_in = |arn: &str| self.function_in(arn);
         let body = message.body.text();
         if let Ok(FailureRecord { request_context, request_payload }) = serde_json::from_str(&body)
             && request_context["condition"].as_str().is_some_and(|condition| condition != "Success")
@@ -220,7 +239,7 @@ impl Lambda {
     fn mapping_for(&self, queue: &QueueName, tree: &Tree) -> Option<Arc<Mapping>> {
         let failed_in =
             tree.trace.events.iter().rev().find_map(|event| Some(&event.failure()?.invocation.as_ref()?.function));
-        let mappings = self.mappings.list("").into_iter().filter(|mapping| mapping.queue == *queue);
+        let mappings = self.mappings.list("").into_iter().filter(|mapping| mapping.source.queue() == Some(queue));
         mappings.max_by_key(|mapping| (failed_in == Some(&mapping.function.to_string()), mapping.enabled))
     }
 }

@@ -1,14 +1,15 @@
-//! An event source mapping: which queue feeds which function, and how.
+//! An event source mapping: which queue or stream feeds which function, and how.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{fmt, ops::RangeInclusive, time::Duration};
 
-use base::{Account, Error, Result, Tags, Timestamp, checks::within};
-use event_pattern::check_mapping_patterns;
+use base::{Account, Arn, Error, Result, Tags, Timestamp, checks::within};
+use delivery::stream::{DEFAULT_BATCH_SIZE, StreamArn};
+use event_pattern::{Filter, check_mapping_patterns};
 use queue::{QueueName, Settings};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Config, FunctionName};
+use super::{Config, FunctionName, StreamSource};
 use crate::model::{self, CreateEventSourceMappingRequest, ProvisionedPollerConfig, UpdateEventSourceMappingRequest};
 
 /// The console offers this range. The model checks it.
@@ -20,7 +21,8 @@ const MAX_FILTERS: usize = 5;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mapping {
     pub id: Uuid,
-    pub queue: QueueName,
+    #[serde(flatten)]
+    pub source: Source,
     pub function: FunctionName,
     pub enabled: bool,
     pub batch_size: u32,
@@ -39,9 +41,79 @@ pub struct Mapping {
     pub ignored_report_at: Option<Timestamp>,
 }
 
-/// Returns the members that a new mapping shares with an update, or refuses those that only streams have.
-pub(crate) fn mapping_settings(input: CreateEventSourceMappingRequest) -> Result<UpdateEventSourceMappingRequest> {
-    let settings = UpdateEventSourceMappingRequest {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Queue(QueueName),
+    Stream(Box<StreamSource>),
+}
+
+impl Source {
+    /// Takes the members of a new mapping. A stream's start is yet to be found.
+    pub fn new(id: Uuid, input: &CreateEventSourceMappingRequest, account: &Account) -> Result<Self> {
+        let arn = input.event_source_arn.as_deref().ok_or_else(|| Error::invalid("Unrecognized event source."))?;
+        if let Some(stream) = StreamArn::parse(arn, account) {
+            return Ok(Self::Stream(StreamSource::new(id, stream, input)?.into()));
+        }
+        match Arn::parse(arn).map(|arn| arn.service) {
+            Some("sqs") if input.starting_position.is_some() => {
+                Err(Error::invalid("StartingPosition is not valid for SQS event sources."))
+            }
+            Some("sqs") if input.starting_position_timestamp.is_some() => Err(unsupported("StartingPositionTimestamp")),
+            Some("sqs") => QueueName::from_arn(account, arn).map(Self::Queue).ok_or_else(no_queue),
+            Some("kinesis" | "dynamodb") => Err(Error::invalid(format!("Stream not found: {arn}"))),
+            _ => Err(Error::invalid("Unrecognized event source. yukue maps queues, and Kinesis and DynamoDB streams.")),
+        }
+    }
+
+    pub fn queue(&self) -> Option<&QueueName> {
+        if let Self::Queue(queue) = self { Some(queue) } else { None }
+    }
+
+    pub fn stream(&self) -> Option<&StreamSource> {
+        if let Self::Stream(stream) = self { Some(stream) } else { None }
+    }
+
+    pub fn arn(&self, account: &Account) -> String {
+        match self {
+            Self::Queue(queue) => queue.arn(account),
+            Self::Stream(stream) => stream.arn.as_str().into(),
+        }
+    }
+
+    pub fn region(&self) -> &str {
+        match self {
+            Self::Queue(queue) => queue.region(),
+            Self::Stream(stream) => stream.arn.region(),
+        }
+    }
+
+    /// Tells whether the two are one queue or one stream, whatever their settings.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.queue() == other.queue() && self.stream().map(|it| &it.arn) == other.stream().map(|it| &it.arn)
+    }
+}
+
+/// A queue goes by its bare name.
+impl fmt::Display for Source {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Queue(queue) => to.write_str(queue.name()),
+            Self::Stream(stream) => stream.arn.fmt(to),
+        }
+    }
+}
+
+pub(crate) fn no_queue() -> Error {
+    Error::invalid(
+        "Error occurred while ReceiveMessage. SQS Error Code: AWS.SimpleQueueService.NonExistentQueue. SQS Error Message: \
+         The specified queue does not exist.",
+    )
+}
+
+/// Returns the members that a new mapping shares with an update.
+pub(crate) fn mapping_settings(input: CreateEventSourceMappingRequest) -> UpdateEventSourceMappingRequest {
+    UpdateEventSourceMappingRequest {
         uuid: String::new(),
         function_name: Some(input.function_name),
         enabled: input.enabled,
@@ -59,15 +131,7 @@ pub(crate) fn mapping_settings(input: CreateEventSourceMappingRequest) -> Result
         tumbling_window_in_seconds: input.tumbling_window_in_seconds,
         function_response_types: input.function_response_types,
         provisioned_poller_config: input.provisioned_poller_config,
-    };
-    check_fits_a_queue(&settings)?;
-    if input.starting_position.is_some() {
-        return Err(Error::invalid("StartingPosition is not valid for SQS event sources."));
     }
-    if input.starting_position_timestamp.is_some() {
-        return Err(only_for_streams("StartingPositionTimestamp"));
-    }
-    Ok(settings)
 }
 
 /// Refuses the settings that only streams have. Tools send blank ones, which pass.
@@ -83,21 +147,25 @@ pub(crate) fn check_fits_a_queue(input: &UpdateEventSourceMappingRequest) -> Res
         ("ParallelizationFactor", input.parallelization_factor.is_some()),
         ("TumblingWindowInSeconds", input.tumbling_window_in_seconds.is_some()),
     ];
-    given.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(member, _)| Err(only_for_streams(member)))
+    given.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(member, _)| Err(unsupported(member)))
 }
 
-fn only_for_streams(member: &str) -> Error {
+fn unsupported(member: &str) -> Error {
     Error::invalid(format!("Unsupported {member} parameter for given event source mapping type."))
 }
 
 impl Mapping {
-    pub fn new(id: Uuid, queue: QueueName, function: FunctionName, tags: Tags) -> Self {
+    pub fn new(id: Uuid, source: Source, function: FunctionName, tags: Tags) -> Self {
+        let (source, batch_size) = match source {
+            Source::Stream(stream) => (Source::Stream(stream.with_defaults().into()), DEFAULT_BATCH_SIZE),
+            queue => (queue, ONE_RECEIVE),
+        };
         Self {
             id,
-            queue,
+            source,
             function,
             enabled: true,
-            batch_size: ONE_RECEIVE,
+            batch_size,
             window_secs: 0,
             reports_item_failures: false,
             max_concurrency: None,
@@ -112,7 +180,11 @@ impl Mapping {
     }
 
     /// Makes the changes that the input names, except that of the function.
-    pub fn apply(&mut self, input: UpdateEventSourceMappingRequest, now: Timestamp) -> Result<()> {
+    pub fn apply(&mut self, input: UpdateEventSourceMappingRequest, account: &Account, now: Timestamp) -> Result<()> {
+        match &mut self.source {
+            Source::Queue(_) => check_fits_a_queue(&input)?,
+            Source::Stream(stream) => stream.apply(&input, account)?,
+        }
         self.modified_at = now;
         self.enabled = input.enabled.unwrap_or(self.enabled);
         self.batch_size = input.batch_size.map_or(self.batch_size, |size| size as u32);
@@ -140,7 +212,14 @@ impl Mapping {
     }
 
     fn check_combination(&self) -> Result<()> {
-        let plain_fifo = self.queue.is_fifo() && self.pollers.is_none();
+        let Source::Queue(queue) = &self.source else {
+            let given = [
+                ("ScalingConfig", self.max_concurrency.is_some()),
+                ("ProvisionedPollerConfig", self.pollers.is_some()),
+            ];
+            return given.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(member, _)| Err(unsupported(member)));
+        };
+        let plain_fifo = queue.is_fifo() && self.pollers.is_none();
         Err(Error::invalid(if plain_fifo && self.window_secs > 0 {
             "Batching window is not supported for FIFO queues"
         } else if plain_fifo && self.batch_size > ONE_RECEIVE {
@@ -171,6 +250,11 @@ impl Mapping {
 
     pub fn arn(&self, account: &Account) -> String {
         account.arn("lambda", &self.function.region, format_args!("event-source-mapping:{}", self.id))
+    }
+
+    /// Returns `None` if it takes every message.
+    pub fn filter(&self) -> Option<Filter> {
+        (!self.filters.is_empty()).then(|| Filter::stored(&self.filters).expect("checked when it was stored"))
     }
 
     pub fn window(&self) -> Duration {

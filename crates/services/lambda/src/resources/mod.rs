@@ -15,7 +15,7 @@ pub use functions::{Function, function_id};
 pub use layers::public_parameter;
 use serde_json::Value;
 use service::resource::{Kind, Phase, Resources};
-pub use triggers::Mapping;
+pub use triggers::{Mapping, lacks_stream};
 
 pub const RESOURCES: Resources = Resources {
     types: &[

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use aws_protocol::{from_properties, from_stored_properties};
 use base::{Account, Error, Result, Tags, Timestamp};
+use delivery::{Engine, stream::StreamArn};
 use queue::QueueName;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,10 +21,12 @@ use uuid::Uuid;
 use super::{function_id, functions, with_members};
 use crate::{
     Lambda, Resource as TaggedResource,
-    definitions::{self, FunctionName, mapping_settings},
+    definitions::{self, FunctionName, Source, mapping_settings},
     model::{CreateEventSourceMappingRequest, UpdateEventSourceMappingRequest},
 };
 
+const SHARED: &str = "BatchSize Enabled FilterCriteria FunctionResponseTypes KmsKeyArn MaximumBatchingWindowInSeconds \
+                      MetricsConfig ProvisionedPollerConfig ScalingConfig";
 const FOR_STREAMS: &str = "BisectBatchOnFunctionError DestinationConfig MaximumRecordAgeInSeconds MaximumRetryAttempts \
                            ParallelizationFactor StartingPosition StartingPositionTimestamp TumblingWindowInSeconds";
 const FOR_BROKERS: &str = "AmazonManagedKafkaEventSourceConfig DocumentDBEventSourceConfig Queues SelfManagedEventSource \
@@ -31,7 +34,8 @@ const FOR_BROKERS: &str = "AmazonManagedKafkaEventSourceConfig DocumentDBEventSo
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mapping {
-    pub queue: QueueName,
+    #[serde(flatten)]
+    pub source: Source,
     pub function: FunctionName,
     id: Uuid,
     settings: Value,
@@ -51,20 +55,32 @@ pub struct InvokeConfig {
     settings: Value,
 }
 
+/// Says why an entry that reads a stream is left out, if it is. One that its stack has already is refused, since leaving it out
+/// would remove its checkpoints.
+pub fn lacks_stream(stack: &StackBuilder, it: &Properties, stream: &StreamArn) -> template::Result<Option<String>> {
+    match stack.services.map(|services| services.get::<Engine>().stream_provider().check(stream)) {
+        Some(Ok(())) => Ok(stack.is_left_out(stream.as_str()).then(|| "its stream is".into())),
+        Some(Err(why)) if stack.has_previous(it) => Err(it.diagnostic(why)),
+        _ => Ok(Some(format!("its stream needs `yukue serve --service {}=URL`", stream.service()))),
+    }
+}
+
 pub fn mapping(stack: &StackBuilder, it: &Properties) -> Built {
     let Some(function) = functions::named(stack, it, "FunctionName")? else { return left_out(None, "its function is") };
     let arn: Option<String> = it.get("EventSourceArn")?;
-    if arn.as_ref().map_or(it.written("SelfManagedEventSource").is_some(), |arn| !stack.has_service_of(arn)) {
-        return left_out(None, "its source is no queue");
+    let stream = arn.as_deref().and_then(|arn| StreamArn::parse(arn, stack.account()));
+    if let Some(stream) = &stream {
+        if let Some(why) = lacks_stream(stack, it, stream)? {
+            return left_out(None, why);
+        }
+    } else if arn.as_ref().map_or(it.written("SelfManagedEventSource").is_some(), |arn| !stack.has_service_of(arn)) {
+        return left_out(None, "its source is no queue or stream that runs here");
+    } else if arn.as_ref().and_then(|arn| QueueName::from_arn(stack.account(), arn)).is_none() {
+        let name = if it.resource.is_generated { "Queue" } else { "EventSourceArn" };
+        let why =
+            format!("{name} must be the ARN of a queue in account {}, such as !GetAtt Queue.Arn.", stack.account());
+        return Err(it.diagnostic_on(name, why));
     }
-    let queue = arn.and_then(|arn| QueueName::from_arn(stack.account(), &arn));
-    let name = if it.resource.is_generated { "Queue" } else { "EventSourceArn" };
-    let queue = queue.ok_or_else(|| {
-        it.diagnostic_on(
-            name,
-            format!("{name} must be the ARN of a queue in account {}, such as !GetAtt Queue.Arn.", stack.account()),
-        )
-    })?;
     // Only a mapping from Kafka writes logs.
     it.accept("LoggingConfig");
     if it.resource.is_generated {
@@ -74,16 +90,22 @@ pub fn mapping(stack: &StackBuilder, it: &Properties) -> Built {
     if let Some(name) = FOR_BROKERS.split_whitespace().find(|name| is_on(it, name)) {
         return Err(it.diagnostic_on(name, format!("{name} is for other sources. AWS refuses it for a queue too.")));
     }
-    if let Some(name) = FOR_STREAMS.split_whitespace().find(|name| it.value(name).is_ok_and(|it| !it.is_null())) {
+    let mut settings = it.pick(&format!("{SHARED} {FOR_STREAMS}"))?;
+    if let Some(name) = FOR_STREAMS.split_whitespace().find(|&name| stream.is_none() && !settings[name].is_null()) {
         return Err(it.diagnostic_on(name, format!("{name} is for streams. AWS refuses it for a queue too.")));
     }
-    let settings = it.pick("BatchSize Enabled FilterCriteria FunctionResponseTypes KmsKeyArn MaximumBatchingWindowInSeconds MetricsConfig ProvisionedPollerConfig ScalingConfig")?;
-    let id = stack
-        .services
-        .and_then(|services| existing(services, &queue, &function))
-        .map_or_else(cluster::new_id, |it| it.id);
-    let mapping = Mapping { queue, function, id, settings, tags: tags(it)? };
-    let arn = mapping.definition().map_err(|error| it.refusal(error))?.arn(stack.account());
+    let on_failure = as_text(&settings["DestinationConfig"]["OnFailure"]["Destination"]);
+    let is_bucket = on_failure.starts_with("arn:aws:s3:") && !stack.is_left_out(&on_failure);
+    if !is_bucket && !stack.runs(&on_failure) {
+        it.note(it.diagnostic("The destination OnFailure is left out."));
+        settings["DestinationConfig"] = Value::Null;
+    }
+    let members = with_members(&settings, [("FunctionName", json!(function.name)), ("EventSourceArn", json!(arn))]);
+    let source = from_properties(&members).and_then(|input| Source::new(Uuid::nil(), &input, stack.account()));
+    let source = source.map_err(|error| it.refusal(error))?;
+    let id = stack.services.and_then(|it| existing(it, &source, &function)).map_or_else(cluster::new_id, |it| it.id);
+    let mapping = Mapping { source, function, id, settings, tags: tags(it)? };
+    let arn = mapping.definition(stack.account()).map_err(|error| it.refusal(error))?.arn(stack.account());
     let id = id.to_string();
     stack.add(it, mapping).map(|()| Ok(return_values(&id, [("Id", &id), ("EventSourceMappingArn", &arn)])))
 }
@@ -122,16 +144,16 @@ fn of_function(settings: &Value, function: &FunctionName) -> Value {
     with_members(settings, [("FunctionName", json!(function.name))])
 }
 
-fn existing(services: &Services, queue: &QueueName, function: &FunctionName) -> Option<Arc<definitions::Mapping>> {
+fn existing(services: &Services, source: &Source, function: &FunctionName) -> Option<Arc<definitions::Mapping>> {
     let all = services.get::<Lambda>().list_mappings(&services.access.server(), Some(&function.region)).ok()?;
-    all.into_iter().find(|mapping| (&mapping.queue, &mapping.function) == (queue, function))
+    all.into_iter().find(|mapping| mapping.source.is_same(source) && mapping.function == *function)
 }
 
 impl Mapping {
-    pub fn definition(&self) -> Result<definitions::Mapping> {
+    pub fn definition(&self, account: &Account) -> Result<definitions::Mapping> {
         let mut mapping =
-            definitions::Mapping::new(self.id, self.queue.clone(), self.function.clone(), self.tags.clone());
-        mapping.apply(mapping_settings(from_properties(&self.properties())?)?, Timestamp(0)).map(|()| mapping)
+            definitions::Mapping::new(self.id, self.source.clone(), self.function.clone(), self.tags.clone());
+        mapping.apply(mapping_settings(from_properties(&self.properties())?), account, Timestamp(0)).map(|()| mapping)
     }
 
     /// Returns the members of `CreateEventSourceMapping`, without the source.
@@ -140,43 +162,44 @@ impl Mapping {
     }
 
     fn live_id(&self, deploy: &Deploy) -> String {
-        existing(deploy, &self.queue, &self.function).map(|mapping| mapping.id.to_string()).unwrap_or_default()
+        existing(deploy, &self.source, &self.function).map(|mapping| mapping.id.to_string()).unwrap_or_default()
     }
 }
 
 #[async_trait]
 impl Resource for Mapping {
     fn physical_id(&self) -> PhysicalId {
-        PhysicalId::new(&self.function.region, format!("mapping from {} to {}", self.queue.name(), self.function))
+        PhysicalId::new(&self.function.region, format!("mapping from {} to {}", self.source, self.function))
     }
 
     fn depends_on(&self) -> Vec<PhysicalId> {
-        vec![PhysicalId::of_queue(&self.queue), function_id(&self.function)]
+        self.source.queue().map(PhysicalId::of_queue).into_iter().chain([function_id(&self.function)]).collect()
     }
 
     async fn check_in_plan(&self, plan: &PlannedState<'_>) -> Result<()> {
+        let Source::Queue(queue) = &self.source else { return Ok(()) };
         definitions::Mapping::check_timeouts(
-            &plan.queue(&self.queue).await?,
+            &plan.queue(queue).await?,
             &functions::planned_config(plan, &self.function)?,
         )
     }
 
     async fn exists(&self, deploy: &Deploy<'_>) -> Result<bool> {
-        Ok(existing(deploy, &self.queue, &self.function).is_some())
+        Ok(existing(deploy, &self.source, &self.function).is_some())
     }
 
     async fn put(&self, deploy: &Deploy<'_>, exists: bool) -> Result<()> {
         let lambda = deploy.get::<Lambda>();
         let input = CreateEventSourceMappingRequest {
             function_name: self.function.arn(deploy.account()),
-            event_source_arn: Some(self.queue.arn(deploy.account())),
+            event_source_arn: Some(self.source.arn(deploy.account())),
             ..from_stored_properties(&self.properties())?
         };
         if !exists {
             return lambda.create_mapping(deploy.caller, &self.function.region, self.id, input).await.map(drop);
         }
         let id = self.live_id(deploy);
-        let settings = UpdateEventSourceMappingRequest { uuid: id.clone(), ..mapping_settings(input)? };
+        let settings = UpdateEventSourceMappingRequest { uuid: id.clone(), ..mapping_settings(input) };
         lambda.put_mapping(deploy.caller, settings, true).await?;
         functions::set_tags(deploy, TaggedResource::Mapping(id), &self.tags).await
     }

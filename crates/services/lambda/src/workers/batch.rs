@@ -1,6 +1,6 @@
 //! One batch of a mapping: its event, its invocation, and what that means for each message.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use base::{Error, counted};
@@ -14,7 +14,7 @@ use queue::{
 use runtime::{Finished, Job, PAYLOAD_BYTES, PooledInstance};
 
 use super::{
-    batch_result::BatchResult,
+    batch_result::{BatchItems, BatchResult},
     event::{CLOSING, OPENING, Record},
     failures::{BatchFailure, not_invoked},
     poller::Poller,
@@ -52,7 +52,7 @@ impl delivery::Batch for Batch {
     }
 
     fn add(&mut self, received: &Received) -> Fit {
-        let poller @ Poller { functions, mapping, target, filter, .. } = &*self.poller;
+        let poller @ Poller { functions, mapping, queue, target, filter, .. } = &*self.poller;
         if recursion::is_looping(received.message.trace_header.as_deref(), &target.function) {
             poller.warn(
                 "was not given a message, as it has triggered itself 16 times in a row. See PutFunctionRecursionConfig",
@@ -62,7 +62,7 @@ impl delivery::Batch for Batch {
             let failure = not_invoked(&target.name.to_string(), &Error::Recursive.to_string());
             return Fit::Skipped(Outcome::Failed(failure, None).into());
         }
-        let record = Record::new(received, &mapping.queue, mapping.window_secs > 0, &functions.node.account);
+        let record = Record::new(received, queue, mapping.window_secs > 0, &functions.node.account);
         if filter.as_ref().is_some_and(|filter| !record.passes(filter)) {
             poller.count(&[("PolledEventCount", 1), ("FilteredOutEventCount", 1)]);
             let reason = RemovalReason::Filtered { function: target.name.to_string() };
@@ -94,7 +94,7 @@ impl delivery::Batch for Batch {
 
     async fn deliver(self: Box<Self>, messages: &[Received]) -> Vec<Outcome> {
         let Self { poller, instance, slots, mut event } = *self;
-        let Poller { functions, mapping, target, batches, most_batches, .. } = &*poller;
+        let Poller { functions, mapping, queue, target, batches, most_batches, .. } = &*poller;
         event.extend(CLOSING);
         let (id, now) = (cluster::new_id(), functions.node.clock.now());
         let ids = || messages.iter().map(|received| received.message.id);
@@ -105,10 +105,11 @@ impl delivery::Batch for Batch {
             invoked_arn: target.name.arn(&functions.node.account),
             trace_header: recursion::header_of(&target.function, id, ids(), causes, now),
             client_context: None,
-            source: format!("{} from {}", counted(messages.len(), "message"), mapping.queue.name()),
+            source: format!("{} from {}", counted(messages.len(), "message"), queue.name()),
         };
         let finished = functions.host.invoke(target, instance.expect("the batch is ready"), job).await;
-        let result = BatchResult::of(&finished.outcome, &HashSet::from_iter(ids()), mapping.reports_item_failures);
+        let items = Vec::from_iter(messages.iter().map(|received| &received.message));
+        let result = BatchResult::of(&finished.outcome, BatchItems::of_messages(&items), mapping.reports_item_failures);
 
         // Errors halve how many batches run at once, and each success brings one back. As on AWS, a mapping that reports
         // item failures keeps its pace.
@@ -152,7 +153,7 @@ impl Poller {
             BatchResult::AllFailed | BatchResult::SomeFailed(_) => {}
         }
         let messages = Vec::from_iter(batch.iter().map(|received| &received.message));
-        let batch_failure = BatchFailure::new(&function, finished, result, &messages);
+        let batch_failure = BatchFailure::new(&function, finished, result, BatchItems::of_messages(&messages));
         let mut outcomes = Vec::new();
         for (at, received) in batch.iter().enumerate() {
             let failure = result.fails(received.message.id).then(|| batch_failure.failure(at));
@@ -171,16 +172,14 @@ impl Poller {
 
     /// Keeps a copy of a message that the mapping deletes although it has failed. Without a copy, the message stays.
     async fn keep(&self, Received { message, taken, .. }: &Received, failure: Failure) -> Outcome {
-        let Self { functions, mapping, target, .. } = self;
+        let Self { functions, queue, target, .. } = self;
         let mut draft = Draft { group: message.group.as_deref().map(Into::into), ..Draft::text(message.body.text()) };
         message.attributes.iter().for_each(|attribute| draft.attributes.add(attribute));
         let trace_header = message.trace_header.clone();
         let item = Prepared { id: message.id, trace_header, drafts: vec![draft], follows_a_failure: true };
-        let to = Address::Local(Destination::Queue(mapping.queue.clone()));
-        let route = Route::new(mapping.queue.arn(&functions.node.account), Sender::Server, to);
-        if mapping.queue.is_undelivered()
-            || functions.engine.give_up(&route, &item, taken.tries, &failure).await.is_err()
-        {
+        let to = Address::Local(Destination::Queue(queue.clone()));
+        let route = Route::new(queue.arn(&functions.node.account), Sender::Server, to);
+        if queue.is_undelivered() || functions.engine.give_up(&route, &item, taken.tries, &failure).await.is_err() {
             return Outcome::Failed(failure, None);
         }
         Outcome::Removed(RemovalReason::DeletedThoughReported { function: target.name.to_string() }, Some(failure))

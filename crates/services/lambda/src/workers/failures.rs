@@ -1,7 +1,7 @@
 //! Turns a failed invocation into an entry for each message's history: the error, the log lines about the message, and
 //! whether the failure was its own or only its batch's.
 //!
-//! A line names a message if it has the message's id, or its whole body.
+//! A line names a message if it has the message's id or the record's sequence number, or its whole body.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ use runtime::{Finished, Outcome, error_type};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::batch_result::BatchResult;
+use super::batch_result::{BatchItems, BatchResult};
 
 /// Every failed message has its own selection of lines, so a large batch's messages each get less.
 const BATCH_BYTES: usize = 256 << 10;
@@ -23,6 +23,8 @@ const ERROR_TYPE_BYTES: usize = 128;
 /// Bodies are looked for only in batches this small, and only if they are long enough to mean something.
 const BODY_SEARCH_BATCH: usize = 100;
 const BODY_SEARCH_BYTES: std::ops::RangeInclusive<usize> = 8..=4096;
+/// An id has at least this many, and so has each of AWS's sequence numbers. A shorter word could be any number.
+const NAME_BYTES: usize = 21;
 /// A traceback may go on for this many lines after a line that names a message.
 const TRACEBACK_LINES: usize = 100;
 
@@ -93,13 +95,14 @@ pub struct BatchFailure<'a> {
 }
 
 impl<'a> BatchFailure<'a> {
-    pub fn new(function: &'a str, finished: &'a Finished, result: &BatchResult, batch: &'a [&'a Message]) -> Self {
-        let by_id: HashMap<Uuid, usize> = batch.iter().enumerate().map(|(at, message)| (message.id, at)).collect();
+    pub fn new(function: &'a str, finished: &'a Finished, result: &BatchResult, items: BatchItems<'a>) -> Self {
+        let (batch, find) = (items.messages, items.finder());
         let bodies = batch.iter().filter(|_| batch.len() <= BODY_SEARCH_BATCH).map(|message| message.body.text());
         let searched = Vec::from_iter(bodies.enumerate().filter(|(_, body)| BODY_SEARCH_BYTES.contains(&body.len())));
         let names = |text: &str| {
-            let words = text.split(|c: char| !c.is_ascii_hexdigit() && c != '-').filter(|word| word.len() >= 36);
-            let by_id = words.filter_map(|word| by_id.get(&word.trim_matches('-').parse().ok()?).copied());
+            let words =
+                text.split(|c: char| !c.is_ascii_hexdigit() && c != '-').filter(|word| word.len() >= NAME_BYTES);
+            let by_id = words.filter_map(|word| find(word.trim_matches('-')));
             let by_body = searched.iter().filter(|(_, body)| has_whole(text, body)).map(|(at, _)| *at);
             let mut named = Vec::from_iter(by_id.chain(by_body));
             named.sort_unstable();
@@ -119,7 +122,7 @@ impl<'a> BatchFailure<'a> {
         let item_errors: Vec<Value> = serde_json::from_slice(&finished.item_errors).unwrap_or_default();
         let kind = if shared.is_some() { FailureKind::Exception } else { FailureKind::Reported };
         let own = item_errors.iter().filter_map(|error| {
-            Some((error["itemIdentifier"].as_str()?.parse().ok()?, Failure { kind, ..failure_in(error) }))
+            Some((batch[find(error["itemIdentifier"].as_str()?)?].id, Failure { kind, ..failure_in(error) }))
         });
         let mut batch_failure =
             Self { function, finished, batch, named, lines_of, shared, own: own.collect(), cause: None };
@@ -132,7 +135,10 @@ impl<'a> BatchFailure<'a> {
     /// Returns the failure of an invocation that had no batch, if it has failed.
     pub fn of_call(function: &str, finished: &Finished) -> Option<Failure> {
         let no_message = Message { id: Uuid::max(), ..Message::of_server("") };
-        let failure = || BatchFailure::new(function, finished, &BatchResult::AllFailed, &[&no_message]).failure(0);
+        let failure = || {
+            BatchFailure::new(function, finished, &BatchResult::AllFailed, BatchItems::of_messages(&[&no_message]))
+                .failure(0)
+        };
         finished.outcome.is_failure().then(failure)
     }
 
@@ -234,7 +240,9 @@ impl<'a> BatchFailure<'a> {
 
     /// A listed message has no error but what the handler has logged about it.
     fn reported(&self, own_lines: &[usize]) -> Failure {
-        let alone = own_lines.iter().filter(|&&line| self.named[line].len() <= 1);
+        // The log of a batch of one is about that one, even where a sequence number is too short to be looked for.
+        let all = Vec::from_iter((0..self.named.len()).filter(|_| self.batch.len() == 1 && own_lines.is_empty()));
+        let alone = own_lines.iter().chain(&all).filter(|&&line| self.named[line].len() <= 1);
         let texts = Vec::from_iter(alone.flat_map(|&line| texts_in(&self.finished.log[line])));
         let lines = Vec::from_iter(texts.iter().flat_map(|text| text.split(['\r', '\n'])));
         let (error_type, message) = lines

@@ -1,6 +1,7 @@
 //! Lambda's background tasks. They are the delivery engine's consumers, with functions as their targets.
 //!
 //! - `poller`: runs one event source mapping. It fills a `batch`, whose records `event` writes.
+//! - `stream`: a function as the target of a mapping from a stream.
 //! - `batch_result`: reads what the function returned.
 //! - `failures`: what a message's history says about a failed invocation.
 //! - `async_calls`: runs a function's asynchronous calls, and `destinations` reports how each one ended.
@@ -16,11 +17,16 @@ mod failures;
 mod meters;
 mod poller;
 mod processes;
+mod stream;
 
 use std::{collections::HashSet, sync::Arc};
 
-pub(crate) use self::{async_calls::event_in, event::event_of};
-pub use self::{batch_result::BatchResult, event::Record, failures::BatchFailure};
+pub(crate) use self::{async_calls::event_in, event::event_of, stream::attempted};
+pub use self::{
+    batch_result::{BatchItems, BatchResult},
+    event::Record,
+    failures::BatchFailure,
+};
 use crate::Lambda;
 pub use failures::failure_of;
 pub use meters::{Meter, MeterScope};
@@ -31,6 +37,7 @@ impl Lambda {
     pub(crate) async fn supervise(self: Arc<Self>) {
         let (mut functions, mut mappings) = (self.functions.watch(), self.mappings.watch());
         let mut running = HashSet::new();
+        self.remove_checkpoints().await;
         loop {
             self.update_pools();
             let before = std::mem::take(&mut running);

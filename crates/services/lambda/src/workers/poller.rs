@@ -7,7 +7,7 @@ use auth::Caller;
 use delivery::{Consumer, QueueSource};
 use event_pattern::Filter;
 use parking_lot::Mutex;
-use queue::Refusal;
+use queue::{QueueName, Refusal};
 use service::Scope;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::{batch::Batch, processes::Slots};
 use crate::{
     Lambda,
-    definitions::{Mapping, Target},
+    definitions::{Mapping, Source, Target},
 };
 
 /// This many loops receive batches, or start processes, side by side. A mapping with a window has only one.
@@ -26,6 +26,7 @@ const WARN_EVERY: Duration = Duration::from_secs(60);
 pub struct Poller {
     pub functions: Arc<Lambda>,
     pub mapping: Arc<Mapping>,
+    pub queue: QueueName,
     pub target: Target,
     pub filter: Option<Filter>,
     pub scope: Scope,
@@ -42,25 +43,29 @@ struct Pollers {
     second: Option<(Arc<Poller>, f64)>,
 }
 
+pub fn scope_of(mapping: &Mapping) -> Scope {
+    Scope::new(&mapping.function.region, "AWS/Lambda", Some(("EventSourceMappingUUID", &mapping.id.to_string())))
+}
+
 impl Poller {
     /// Logs a warning, at most once a minute.
     pub fn warn(&self, what: &str) {
         let mut last = self.last_warning.lock();
         if last.is_none_or(|last| last.elapsed() > WARN_EVERY) {
             *last = Some(Instant::now());
-            tracing::warn!("function {}, mapped to queue {}, {what}", self.target.name, self.mapping.queue.name());
+            tracing::warn!("function {}, mapped to queue {}, {what}", self.target.name, self.queue.name());
         }
     }
 }
 
 impl Lambda {
     /// Returns the queues whose messages a mapping takes as soon as it can.
-    pub fn consumed_queues(&self) -> Vec<queue::QueueName> {
+    pub fn consumed_queues(&self) -> Vec<QueueName> {
         let can_run = |mapping: &Mapping| {
             let target = self.resolve(&mapping.function).ok().filter(|it| self.pools.limit_of(&it.function) > 0);
-            mapping.enabled && target.is_some_and(|it| self.check_consumer(&self.role_of(&it), &mapping.queue).is_ok())
+            mapping.enabled && target.is_some_and(|it| self.check_reader(&self.role_of(&it), &mapping.source).is_ok())
         };
-        self.mappings.list("").iter().filter(|mapping| can_run(mapping)).map(|mapping| mapping.queue.clone()).collect()
+        self.mappings.list("").iter().filter(|it| can_run(it)).filter_map(|it| it.source.queue().cloned()).collect()
     }
 
     pub(super) async fn poll_mapping(self: Arc<Self>, id: Uuid) {
@@ -83,9 +88,10 @@ impl Lambda {
                 same_function && self.mappings.get(&key).is_some_and(|now| now.runs_like(&mapping))
             };
             let polling = async {
-                match target.filter(|_| mapping.enabled) {
-                    Some(target) => self.poll(mapping.clone(), target, &batches).await,
-                    None => std::future::pending().await,
+                match (target.filter(|_| mapping.enabled), &mapping.source) {
+                    (Some(target), Source::Queue(queue)) => self.poll(&mapping, queue, target, &batches).await,
+                    (Some(target), Source::Stream(stream)) => self.read_stream(&mapping, stream, target).await,
+                    (None, _) => std::future::pending().await,
                 }
             };
             tokio::select! {
@@ -94,23 +100,22 @@ impl Lambda {
                 () = polling => {}
             }
         }
+        self.remove_checkpoints().await;
     }
 
-    async fn poll(self: &Arc<Self>, mapping: Arc<Mapping>, target: Target, batches: &Arc<Slots>) {
+    async fn poll(self: &Arc<Self>, mapping: &Arc<Mapping>, queue: &QueueName, target: Target, batches: &Arc<Slots>) {
         let of_function = self.pools.limit_of(&target.function).max(1);
         let most_batches = mapping.max_concurrency.map_or(of_function, |most| of_function.min(most as usize));
         batches.resize(|_| most_batches);
         let poller_of = |target: Target| {
-            let filter = (!mapping.filters.is_empty())
-                .then(|| Filter::stored(&mapping.filters).expect("checked when it was stored"));
-            let dimension = ("EventSourceMappingUUID", &*mapping.id.to_string());
             Arc::new(Poller {
                 functions: self.clone(),
                 mapping: mapping.clone(),
                 role: self.role_of(&target),
                 target,
-                filter,
-                scope: Scope::new(mapping.queue.region(), "AWS/Lambda", Some(dimension)),
+                queue: queue.clone(),
+                filter: mapping.filter(),
+                scope: scope_of(mapping),
                 batches: batches.clone(),
                 most_batches,
                 last_warning: Mutex::default(),
@@ -120,7 +125,7 @@ impl Lambda {
         let timeouts = second.iter().map(|(it, _)| &it.target).chain([&target]).map(|it| it.version.config.timeout());
         let source = QueueSource {
             engine: self.engine.clone(),
-            queue: mapping.queue.clone(),
+            queue: queue.clone(),
             caller: self.role_of(&target),
             time_needed: timeouts.max().filter(|_| mapping.window_secs > 0).map(|timeout| mapping.window() + timeout),
         };
@@ -140,9 +145,9 @@ impl delivery::Target for Pollers {
     async fn reserve(&self) -> broker::Result<Box<dyn delivery::Batch>> {
         let poller =
             self.second.as_ref().filter(|(_, weight)| fastrand::f64() < *weight).map_or(&self.main, |it| &it.0);
-        let Poller { functions, mapping, target, role, batches, .. } = &**poller;
+        let Poller { functions, mapping, queue, target, role, batches, .. } = &**poller;
         // With permission to receive but not to delete, the mapping would run every message again and again.
-        functions.check_consumer(role, &mapping.queue).map_err(Refusal::Invalid)?;
+        functions.check_consumer(role, queue).map_err(Refusal::Invalid)?;
         // The host's fault must not cost messages their attempts.
         functions.host.machine.check(target.version.config.runtime.name()).await.map_err(Refusal::Invalid)?;
         let slots = [batches.take().await, functions.slots(&target.function).take().await];

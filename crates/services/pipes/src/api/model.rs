@@ -99,6 +99,12 @@ structure! {
 }
 
 structure! {
+    DeadLetterConfig: DEAD_LETTER_CONFIG {
+        arn: Option<String> = member("Arn", &ARN),
+    }
+}
+
+structure! {
     DeletePipeRequest: DELETE_PIPE_REQUEST {
         name: String = member("Name", &PIPE_NAME).at(Location::Label).required(),
     }
@@ -211,13 +217,40 @@ structure! {
 }
 
 structure! {
+    PipeSourceDynamoDBStreamParameters: PIPE_SOURCE_DYNAMO_DB_STREAM_PARAMETERS {
+        batch_size: Option<i64> = member("BatchSize", &LIMIT_MAX10000),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+        on_partial_batch_item_failure: Option<OnPartialBatchItemFailureStreams> = member("OnPartialBatchItemFailure", &ON_PARTIAL_BATCH_ITEM_FAILURE_STREAMS),
+        maximum_batching_window_in_seconds: Option<i64> = member("MaximumBatchingWindowInSeconds", &MAXIMUM_BATCHING_WINDOW_IN_SECONDS),
+        maximum_record_age_in_seconds: Option<i64> = member("MaximumRecordAgeInSeconds", &MAXIMUM_RECORD_AGE_IN_SECONDS),
+        maximum_retry_attempts: Option<i64> = member("MaximumRetryAttempts", &MAXIMUM_RETRY_ATTEMPTS_ESM),
+        parallelization_factor: Option<i64> = member("ParallelizationFactor", &LIMIT_MAX10),
+        starting_position: DynamoDBStreamStartPosition = member("StartingPosition", &DYNAMO_DB_STREAM_START_POSITION).required(),
+    }
+}
+
+structure! {
+    PipeSourceKinesisStreamParameters: PIPE_SOURCE_KINESIS_STREAM_PARAMETERS {
+        batch_size: Option<i64> = member("BatchSize", &LIMIT_MAX10000),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+        on_partial_batch_item_failure: Option<OnPartialBatchItemFailureStreams> = member("OnPartialBatchItemFailure", &ON_PARTIAL_BATCH_ITEM_FAILURE_STREAMS),
+        maximum_batching_window_in_seconds: Option<i64> = member("MaximumBatchingWindowInSeconds", &MAXIMUM_BATCHING_WINDOW_IN_SECONDS),
+        maximum_record_age_in_seconds: Option<i64> = member("MaximumRecordAgeInSeconds", &MAXIMUM_RECORD_AGE_IN_SECONDS),
+        maximum_retry_attempts: Option<i64> = member("MaximumRetryAttempts", &MAXIMUM_RETRY_ATTEMPTS_ESM),
+        parallelization_factor: Option<i64> = member("ParallelizationFactor", &LIMIT_MAX10),
+        starting_position: KinesisStreamStartPosition = member("StartingPosition", &KINESIS_STREAM_START_POSITION).required(),
+        starting_position_timestamp: Option<Timestamp> = member("StartingPositionTimestamp", &TIMESTAMP),
+    }
+}
+
+structure! {
     PipeSourceParameters: PIPE_SOURCE_PARAMETERS {
         filter_criteria: Option<FilterCriteria> = member("FilterCriteria", &FILTER_CRITERIA),
+        kinesis_stream_parameters: Option<PipeSourceKinesisStreamParameters> = member("KinesisStreamParameters", &PIPE_SOURCE_KINESIS_STREAM_PARAMETERS),
+        dynamo_db_stream_parameters: Option<PipeSourceDynamoDBStreamParameters> = member("DynamoDBStreamParameters", &PIPE_SOURCE_DYNAMO_DB_STREAM_PARAMETERS),
         sqs_queue_parameters: Option<PipeSourceSqsQueueParameters> = member("SqsQueueParameters", &PIPE_SOURCE_SQS_QUEUE_PARAMETERS),
     }
     .unsupported(&[
-        member("KinesisStreamParameters", &STRING),
-        member("DynamoDBStreamParameters", &STRING),
         member("ActiveMQBrokerParameters", &STRING),
         member("RabbitMQBrokerParameters", &STRING),
         member("ManagedStreamingKafkaParameters", &STRING),
@@ -374,13 +407,37 @@ structure! {
 }
 
 structure! {
+    UpdatePipeSourceDynamoDBStreamParameters: UPDATE_PIPE_SOURCE_DYNAMO_DB_STREAM_PARAMETERS {
+        batch_size: Option<i64> = member("BatchSize", &LIMIT_MAX10000),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+        on_partial_batch_item_failure: Option<OnPartialBatchItemFailureStreams> = member("OnPartialBatchItemFailure", &ON_PARTIAL_BATCH_ITEM_FAILURE_STREAMS),
+        maximum_batching_window_in_seconds: Option<i64> = member("MaximumBatchingWindowInSeconds", &MAXIMUM_BATCHING_WINDOW_IN_SECONDS),
+        maximum_record_age_in_seconds: Option<i64> = member("MaximumRecordAgeInSeconds", &MAXIMUM_RECORD_AGE_IN_SECONDS),
+        maximum_retry_attempts: Option<i64> = member("MaximumRetryAttempts", &MAXIMUM_RETRY_ATTEMPTS_ESM),
+        parallelization_factor: Option<i64> = member("ParallelizationFactor", &LIMIT_MAX10),
+    }
+}
+
+structure! {
+    UpdatePipeSourceKinesisStreamParameters: UPDATE_PIPE_SOURCE_KINESIS_STREAM_PARAMETERS {
+        batch_size: Option<i64> = member("BatchSize", &LIMIT_MAX10000),
+        dead_letter_config: Option<DeadLetterConfig> = member("DeadLetterConfig", &DEAD_LETTER_CONFIG),
+        on_partial_batch_item_failure: Option<OnPartialBatchItemFailureStreams> = member("OnPartialBatchItemFailure", &ON_PARTIAL_BATCH_ITEM_FAILURE_STREAMS),
+        maximum_batching_window_in_seconds: Option<i64> = member("MaximumBatchingWindowInSeconds", &MAXIMUM_BATCHING_WINDOW_IN_SECONDS),
+        maximum_record_age_in_seconds: Option<i64> = member("MaximumRecordAgeInSeconds", &MAXIMUM_RECORD_AGE_IN_SECONDS),
+        maximum_retry_attempts: Option<i64> = member("MaximumRetryAttempts", &MAXIMUM_RETRY_ATTEMPTS_ESM),
+        parallelization_factor: Option<i64> = member("ParallelizationFactor", &LIMIT_MAX10),
+    }
+}
+
+structure! {
     UpdatePipeSourceParameters: UPDATE_PIPE_SOURCE_PARAMETERS {
         filter_criteria: Option<FilterCriteria> = member("FilterCriteria", &FILTER_CRITERIA),
+        kinesis_stream_parameters: Option<UpdatePipeSourceKinesisStreamParameters> = member("KinesisStreamParameters", &UPDATE_PIPE_SOURCE_KINESIS_STREAM_PARAMETERS),
+        dynamo_db_stream_parameters: Option<UpdatePipeSourceDynamoDBStreamParameters> = member("DynamoDBStreamParameters", &UPDATE_PIPE_SOURCE_DYNAMO_DB_STREAM_PARAMETERS),
         sqs_queue_parameters: Option<UpdatePipeSourceSqsQueueParameters> = member("SqsQueueParameters", &UPDATE_PIPE_SOURCE_SQS_QUEUE_PARAMETERS),
     }
     .unsupported(&[
-        member("KinesisStreamParameters", &STRING),
-        member("DynamoDBStreamParameters", &STRING),
         member("ActiveMQBrokerParameters", &STRING),
         member("RabbitMQBrokerParameters", &STRING),
         member("ManagedStreamingKafkaParameters", &STRING),
@@ -392,6 +449,27 @@ structure! {
     UpdatePipeSourceSqsQueueParameters: UPDATE_PIPE_SOURCE_SQS_QUEUE_PARAMETERS {
         batch_size: Option<i64> = member("BatchSize", &LIMIT_MAX10000),
         maximum_batching_window_in_seconds: Option<i64> = member("MaximumBatchingWindowInSeconds", &MAXIMUM_BATCHING_WINDOW_IN_SECONDS),
+    }
+}
+
+enumeration! {
+    DynamoDBStreamStartPosition: DYNAMO_DB_STREAM_START_POSITION {
+        TrimHorizon = "TRIM_HORIZON",
+        Latest = "LATEST",
+    }
+}
+
+enumeration! {
+    KinesisStreamStartPosition: KINESIS_STREAM_START_POSITION {
+        TrimHorizon = "TRIM_HORIZON",
+        Latest = "LATEST",
+        AtTimestamp = "AT_TIMESTAMP",
+    }
+}
+
+enumeration! {
+    OnPartialBatchItemFailureStreams: ON_PARTIAL_BATCH_ITEM_FAILURE_STREAMS {
+        AutomaticBisect = "AUTOMATIC_BISECT",
     }
 }
 
@@ -450,9 +528,12 @@ static HEADER_PARAMETERS_MAP: Shape = Shape::of(Kind::Map(&member("key", &HEADER
 static HEADER_VALUE: Shape = Shape::of(Kind::String).min(0.0).max(512.0).pattern(&HEADER_VALUE_REGEX).sensitive();
 static INPUT_TEMPLATE: Shape = Shape::of(Kind::String).min(0.0).max(8192.0).sensitive();
 static JSON_PATH: Shape = Shape::of(Kind::String).min(1.0).max(256.0).pattern(&JSON_PATH_REGEX);
+static LIMIT_MAX10: Shape = Shape::of(Kind::Integer).min(1.0).max(10.0);
 static LIMIT_MAX100: Shape = Shape::of(Kind::Integer).min(1.0).max(100.0);
 static LIMIT_MAX10000: Shape = Shape::of(Kind::Integer).min(1.0).max(10000.0);
 static MAXIMUM_BATCHING_WINDOW_IN_SECONDS: Shape = Shape::of(Kind::Integer).min(0.0).max(300.0);
+static MAXIMUM_RECORD_AGE_IN_SECONDS: Shape = Shape::of(Kind::Integer).min(-1.0).max(604800.0);
+static MAXIMUM_RETRY_ATTEMPTS_ESM: Shape = Shape::of(Kind::Integer).min(-1.0).max(10000.0);
 static MESSAGE_DEDUPLICATION_ID: Shape = Shape::of(Kind::String).min(0.0).max(100.0).sensitive();
 static MESSAGE_GROUP_ID: Shape = Shape::of(Kind::String).min(0.0).max(100.0).sensitive();
 static NEXT_TOKEN: Shape = Shape::of(Kind::String).min(1.0).max(2048.0).sensitive();

@@ -1,8 +1,9 @@
-//! One event on its way through a pipe: a message's record, or an item that the enrichment has returned.
+//! One event on its way through a pipe: the record of a message or from a stream, or an item that the enrichment has returned.
 
 use std::{borrow::Cow, sync::OnceLock};
 
 use base::Timestamp;
+use delivery::stream::Record;
 use event_pattern::{JsonPath, fill_template, plain_text};
 use indexmap::IndexMap;
 use serde_json::{json, value::RawValue};
@@ -50,13 +51,15 @@ impl Event {
         self.text.len()
     }
 
-    /// Paths see a message's body as the object or list that it spells, if it does.
+    /// Paths see a message's body, or a Kinesis record's data, as the object or list that it spells, if it does.
     fn parsed(&self) -> &str {
         let with_body_as_json = || {
             let mut record: IndexMap<String, &RawValue> = serde_json::from_str(&self.text).ok()?;
-            let body: String = serde_json::from_str(record.get("body")?.get()).ok()?;
+            let (member, text) = ["body", "data"].into_iter().find_map(|name| Some((name, record.get(name)?.get())))?;
+            let text: String = serde_json::from_str(text).ok()?;
+            let body = if member == "data" { Record::text_in(&text)? } else { text };
             let json = serde_json::from_str(&body).ok().filter(|_| body.trim_start().starts_with(['{', '[']))?;
-            record.insert("body".into(), json);
+            record.insert(member.into(), json);
             serde_json::to_string(&record).ok()
         };
         self.parsed.get_or_init(|| self.is_record.then(with_body_as_json)?).as_deref().unwrap_or(&self.text)

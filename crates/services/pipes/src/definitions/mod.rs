@@ -8,9 +8,11 @@
 mod event;
 mod pipe;
 mod plan;
+mod source;
 mod target;
 
 pub use event::{Event, Variables};
 pub use pipe::Pipe;
 pub use plan::Plan;
+pub use source::{Source, Stream};
 pub use target::Target;

@@ -3,6 +3,7 @@
 use auth::ServicePrincipal;
 use aws_protocol::{from_stored_properties, to_json};
 use base::{Account, Error, Name, Result, Tags, Timestamp, tagged};
+use delivery::stream::Start;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,6 +19,9 @@ pub struct Pipe {
     pub name: Name,
     /// These are the members of `CreatePipe` under AWS's names, without the name and the tags.
     pub settings: Value,
+    /// Only a pipe from a stream has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<Start>,
     pub tags: Tags,
     pub created_at: Timestamp,
     pub modified_at: Timestamp,
@@ -27,7 +31,7 @@ impl Pipe {
     pub fn new(region: &str, mut input: CreatePipeRequest, now: Timestamp) -> Result<Self> {
         let (name, tags) =
             (Name::new(region, &input.name), tagged(Tags::new(), input.tags.take().unwrap_or_default())?);
-        Ok(Self { name, settings: to_json(input), tags, created_at: now, modified_at: now })
+        Ok(Self { name, settings: to_json(input), start: None, tags, created_at: now, modified_at: now })
     }
 
     pub fn arn_of(name: &Name, account: &Account) -> String {
@@ -62,10 +66,19 @@ impl Pipe {
         Plan::new(&self.name, self.request()?, account)
     }
 
-    /// As on AWS, each member that is given replaces the old one as a whole, and the others stay.
+    /// As on AWS, each member that is given replaces the old one as a whole, and the others stay. So does where a stream
+    /// was first read.
     pub fn change(&mut self, members: Value, now: Timestamp) {
+        let before = self.settings["SourceParameters"].clone();
         for (name, value) in members.as_object().into_iter().flatten() {
             self.settings[name] = value.clone();
+        }
+        for kind in ["KinesisStreamParameters", "DynamoDBStreamParameters"] {
+            let fixed =
+                before[kind].as_object().into_iter().flatten().filter(|(name, _)| name.starts_with("StartingPosition"));
+            for (name, value) in fixed.filter(|_| members["Source"].is_null()) {
+                self.settings["SourceParameters"][kind][name] = value.clone();
+            }
         }
         self.modified_at = now;
     }

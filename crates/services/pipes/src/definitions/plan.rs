@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use base::{Account, Error, FunctionName, Name, Result};
-use delivery::Destination;
+use delivery::{Destination, stream::DEFAULT_BATCH_SIZE};
 use event_pattern::{Filter, check_mapping_patterns};
-use queue::QueueName;
 
-use super::{Pipe, Target, Variables};
+use super::{Pipe, Source, Target, Variables};
 use crate::api::model::CreatePipeRequest;
 
 /// One receive gives at most this many messages, so a larger batch needs a window.
 const ONE_RECEIVE: usize = 10;
 
 pub struct Plan {
-    pub source: QueueName,
+    pub source: Source,
     pub batch_size: usize,
     pub window: Duration,
     patterns: Vec<String>,
@@ -28,11 +27,16 @@ fn lacks(member: &str, arn: &str, what: &str) -> Error {
     Error::Unsupported(format!("yukue does not support the {member} {arn}. It must be {what} of this account."))
 }
 
+fn takes_large_batches(to: &Destination) -> bool {
+    matches!(to, Destination::Function(_) | Destination::LogGroup(_))
+}
+
 impl Plan {
     pub fn new(name: &Name, input: CreatePipeRequest, account: &Account) -> Result<Self> {
-        let Some(Destination::Queue(source)) = Destination::from_arn(&input.source, account) else {
-            return Err(lacks("Source", &input.source, "a queue"));
-        };
+        let mut from_source = input.source_parameters.unwrap_or_default();
+        let filters = from_source.filter_criteria.take().and_then(|criteria| criteria.filters).unwrap_or_default();
+        let (source, (batch_size, window)) = Source::new(&input.source, from_source, account)?
+            .ok_or_else(|| lacks("Source", &input.source, "a queue, or a stream of Kinesis or DynamoDB,"))?;
         let enrichment_arn = input.enrichment.unwrap_or_default();
         let enrichment = match Destination::from_arn(&enrichment_arn, account) {
             Some(Destination::Function(function)) => Some(function),
@@ -42,13 +46,11 @@ impl Plan {
         let to = Destination::from_arn(&input.target, account).ok_or_else(|| {
             lacks("Target", &input.target, "a queue, topic, function, log group, bus or API destination")
         })?;
-        let from_source = input.source_parameters.unwrap_or_default();
-        let batching = from_source.sqs_queue_parameters.unwrap_or_default();
-        let filters = from_source.filter_criteria.and_then(|criteria| criteria.filters).unwrap_or_default();
+        let is_large = source.stream().is_some() && takes_large_batches(&to);
         Ok(Self {
             source,
-            batch_size: batching.batch_size.map_or(ONE_RECEIVE, |size| size as usize),
-            window: Duration::from_secs(batching.maximum_batching_window_in_seconds.unwrap_or_default() as u64),
+            batch_size: batch_size.unwrap_or(if is_large { DEFAULT_BATCH_SIZE as usize } else { ONE_RECEIVE }),
+            window,
             patterns: filters.into_iter().filter_map(|filter| filter.pattern).filter(|it| !it.is_empty()).collect(),
             enrichment,
             enrichment_template: input
@@ -70,16 +72,16 @@ impl Plan {
     pub fn check(&self, region: &str) -> Result<()> {
         check_mapping_patterns(&self.patterns)?;
         self.target.check()?;
-        let is_large = self.batch_size > ONE_RECEIVE;
+        let (is_large, queue) = (self.batch_size > ONE_RECEIVE, self.source.queue());
         Err(Error::invalid(if self.source.region() != region {
             "The Source must be in the pipe's region."
-        } else if self.source.is_fifo() && (is_large || !self.window.is_zero()) {
+        } else if queue.is_some_and(|queue| queue.is_fifo()) && (is_large || !self.window.is_zero()) {
             "A FIFO queue allows a BatchSize of at most 10, and no MaximumBatchingWindowInSeconds."
-        } else if is_large && self.window.is_zero() {
+        } else if queue.is_some() && is_large && self.window.is_zero() {
             "A BatchSize above 10 needs a MaximumBatchingWindowInSeconds of at least 1."
-        } else if is_large && !matches!(self.target.to, Destination::Function(_) | Destination::LogGroup(_)) {
+        } else if is_large && !takes_large_batches(&self.target.to) {
             "The Target takes a BatchSize of at most 10."
-        } else if matches!(&self.target.to, Destination::Queue(queue) if *queue == self.source) {
+        } else if matches!(&self.target.to, Destination::Queue(target) if Some(target) == queue) {
             "The Target can't be the Source, since every message would go round without end."
         } else {
             return Ok(());

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use base::{Error, FunctionName, Result, Timestamp};
+use base::{Arn, Error, FunctionName, Result, Timestamp};
 use delivery::{BusEvent, Destination, HttpParameters};
 use queue::Draft;
 
 use super::{Event, Variables};
 use crate::api::model::{PipeTargetInvocationType, PipeTargetParameters};
-
-const DEFAULT_DETAIL_TYPE: &str = "Event from aws:sqs";
 
 pub struct Target {
     pub to: Destination,
@@ -85,9 +83,11 @@ impl Target {
         };
         if let Destination::Bus(_) = self.to {
             let it = self.parameters.event_bridge_event_bus_parameters.clone().unwrap_or_default();
+            let service = Arn::parse(&variables.source).map(|arn| arn.service).unwrap_or_default();
             let event = BusEvent {
                 source: &optional("Source", &it.source)?.unwrap_or_else(|| format!("Pipe {}", variables.name)),
-                detail_type: &optional("DetailType", &it.detail_type)?.unwrap_or_else(|| DEFAULT_DETAIL_TYPE.into()),
+                detail_type: &optional("DetailType", &it.detail_type)?
+                    .unwrap_or_else(|| format!("Event from aws:{service}")),
                 resources: &list("Resources", it.resources)?,
                 time: optional("Time", &it.time)?.map_or(Ok(now), |text| time_in(&text))?,
                 detail: &text,

@@ -3,17 +3,12 @@
 //! Without an enrichment each event is one message, and fails alone. What an enrichment returns can't be matched to the
 //! messages, so each such event stands for the whole batch.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use base::{Error, FunctionName, counted};
-use broker::Received;
 use delivery::{Destination, Outcome, Prepared};
 use futures_util::future::join_all;
-use lambda::{ASYNCHRONOUS_PAYLOAD_BYTES, BatchFailure, BatchResult, Finished, PAYLOAD_BYTES};
+use lambda::{ASYNCHRONOUS_PAYLOAD_BYTES, BatchFailure, BatchItems, BatchResult, Finished, PAYLOAD_BYTES};
 use queue::{
     Draft, Message,
     history::{EventKind, Failure, FailureKind},
@@ -30,13 +25,15 @@ const MAX_DRAFT_BYTES: usize = 32 << 20;
 #[derive(Clone, Copy)]
 pub struct Execution<'a> {
     pub runner: &'a Runner,
-    pub batch: &'a [Received],
+    pub batch: BatchItems<'a>,
+    /// This tells of each message whether it has failed before.
+    pub are_retried: &'a [bool],
 }
 
 /// The id under which the target has an event, or why it has not. An endpoint gives no id.
 type Sent = Result<Option<Uuid>, Box<Failure>>;
 
-impl<'a> Execution<'a> {
+impl Execution<'_> {
     pub async fn run(self, events: Vec<Event>) -> Vec<Outcome> {
         let Runner { pipes, scope, account_scope, executions, .. } = self.runner;
         let under_way = [(scope, executions.clone()), (account_scope, pipes.executions.clone())];
@@ -44,7 +41,7 @@ impl<'a> Execution<'a> {
             let concurrency = (Arc::strong_count(executions) - 1) as f64;
             pipes.recorder.add_values(scope, &[("Invocations", "Count", 1.0), ("Concurrency", "Count", concurrency)]);
         }
-        self.count(&[("EventCount", self.batch.len())]);
+        self.count(&[("EventCount", self.batch.messages.len())]);
         let bytes: usize = events.iter().map(Event::size).sum();
         pipes.recorder.add_values(scope, &[("EventSize", "Bytes", bytes as f64)]);
         self.timed("Duration", self.run_stages(events)).await
@@ -91,16 +88,12 @@ impl<'a> Execution<'a> {
         self.runner.pipes.recorder.count(&self.runner.scope, counts);
     }
 
-    fn messages(self) -> Vec<&'a Message> {
-        self.batch.iter().map(|received| &received.message).collect()
-    }
-
     fn all_done(self) -> Vec<Outcome> {
-        self.batch.iter().map(|_| Outcome::Done(None)).collect()
+        self.batch.messages.iter().map(|_| Outcome::Done(None)).collect()
     }
 
     fn all_failed(self, failure: &Failure) -> Vec<Outcome> {
-        self.batch.iter().map(|_| Outcome::Failed(failure.clone(), None)).collect()
+        self.batch.messages.iter().map(|_| Outcome::Failed(failure.clone(), None)).collect()
     }
 
     fn failure(self, kind: FailureKind, why: &str) -> Box<Failure> {
@@ -148,8 +141,9 @@ impl<'a> Execution<'a> {
     ) -> Result<Finished, Box<Failure>> {
         let Runner { pipes, plan, role, .. } = self.runner;
         let payload = self.payload(events, template, PAYLOAD_BYTES)?.into();
-        let source = format!("{} from pipe {}", counted(self.batch.len(), "message"), plan.variables.name);
-        let invoked = pipes.lambda.invoke_for_messages(role, function, payload, &self.messages(), source).await;
+        let noun = plan.source.stream().map_or("message", |_| "record");
+        let source = format!("{} from pipe {}", counted(self.batch.messages.len(), noun), plan.variables.name);
+        let invoked = pipes.lambda.invoke_for_messages(role, function, payload, self.batch.messages, source).await;
         let throttled = [("ExecutionThrottled", usize::from(matches!(invoked, Err(Error::Throttled))))];
         self.count(&throttled);
         pipes.recorder.count(&self.runner.account_scope, &throttled);
@@ -160,9 +154,9 @@ impl<'a> Execution<'a> {
     }
 
     fn outcomes_of(self, function: &FunctionName, finished: &Finished, result: &BatchResult) -> Vec<Outcome> {
-        let (function, messages) = (function.to_string(), self.messages());
+        let (function, messages) = (function.to_string(), self.batch.messages);
         let failures =
-            (*result != BatchResult::AllDone).then(|| BatchFailure::new(&function, finished, result, &messages));
+            (*result != BatchResult::AllDone).then(|| BatchFailure::new(&function, finished, result, self.batch));
         let success = || EventKind::Succeeded { function: function.clone(), request_id: finished.id };
         let outcome = |(at, message): (usize, &&Message)| match &failures {
             Some(failures) if result.fails(message.id) => Outcome::Failed(failures.failure(at), None),
@@ -175,8 +169,7 @@ impl<'a> Execution<'a> {
     async fn call(self, function: &FunctionName, events: &[Event]) -> Vec<Outcome> {
         match self.invoke(function, events, self.runner.plan.target.template()).await {
             Ok(finished) => {
-                let ids = HashSet::from_iter(self.batch.iter().map(|received| received.message.id));
-                self.outcomes_of(function, &finished, &BatchResult::of(&finished.outcome, &ids, true))
+                self.outcomes_of(function, &finished, &BatchResult::of(&finished.outcome, self.batch, true))
             }
             Err(failure) => self.all_failed(&failure),
         }
@@ -184,7 +177,7 @@ impl<'a> Execution<'a> {
 
     async fn call_later(self, events: &[Event]) -> Vec<Outcome> {
         let payload = self.payload(events, self.runner.plan.target.template(), ASYNCHRONOUS_PAYLOAD_BYTES);
-        let sent = self.send(vec![(&self.batch[0].message, payload.map(Draft::json))]).await;
+        let sent = self.send(vec![(self.batch.messages[0], payload.map(Draft::json))]).await;
         self.shared_outcomes(sent).await
     }
 
@@ -199,17 +192,17 @@ impl<'a> Execution<'a> {
             };
             bytes += draft.as_ref().map_or(0, Draft::size);
             drafts
-                .push((&self.batch[if is_enriched { 0 } else { at }].message, draft.map_err(|why| self.refusal(&why))));
+                .push((self.batch.messages[if is_enriched { 0 } else { at }], draft.map_err(|why| self.refusal(&why))));
         }
-        let sent = if plan.source.is_fifo() { self.send_in_order(drafts).await } else { self.send(drafts).await };
+        let sent = if plan.source.is_ordered() { self.send_in_order(drafts).await } else { self.send(drafts).await };
         if is_enriched {
             return self.shared_outcomes(sent).await;
         }
         let mut outcomes = Vec::new();
-        for (received, sent) in self.batch.iter().zip(sent) {
+        for (at, sent) in sent.into_iter().enumerate() {
             outcomes.push(async move {
                 match sent {
-                    Ok(Some(id)) => self.record(received, id).await,
+                    Ok(Some(id)) => self.record(at, id).await,
                     Ok(None) => {}
                     Err(failure) => return Outcome::Failed(*failure, None),
                 }
@@ -291,20 +284,21 @@ impl<'a> Execution<'a> {
     async fn shared_outcomes(self, sent: Vec<Sent>) -> Vec<Outcome> {
         let mut records = Vec::new();
         for &id in sent.iter().flatten().flatten() {
-            records.push(self.record(&self.batch[0], id));
+            records.push(self.record(0, id));
         }
         join_all(records).await;
         sent.into_iter().find_map(Result::err).map_or_else(|| self.all_done(), |failure| self.all_failed(&failure))
     }
 
     /// Adds to a message's trace that the target has it under this id.
-    async fn record(self, Received { message, taken, .. }: &Received, id: Uuid) {
+    async fn record(self, at: usize, id: Uuid) {
+        let message = self.batch.messages[at];
         let trace_header = message.trace_header.clone();
         let item = Prepared {
             id: message.id,
             trace_header,
             drafts: vec![Draft::default()],
-            follows_a_failure: taken.tries > 1,
+            follows_a_failure: self.are_retried[at],
         };
         self.runner.pipes.engine.record_queued(&self.runner.route, &item, id).await;
     }

@@ -1,10 +1,12 @@
 //! Each running pipe is a consumer of the delivery engine.
 //!
 //! - `runner`: runs one pipe, and fills its batches.
+//! - `stream`: the same for a pipe from a stream.
 //! - `execution`: takes one batch through the enrichment to the target.
 
 mod execution;
 mod runner;
+mod stream;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -17,10 +19,13 @@ impl Pipes {
     pub(crate) async fn supervise(self: Arc<Self>) {
         let mut changes = self.pipes.watch();
         let mut running: HashMap<String, (Arc<Pipe>, DropGuard)> = HashMap::new();
+        self.remove_checkpoints().await;
         loop {
             let mut before = std::mem::take(&mut running);
             for pipe in self.pipes.list("").into_iter().filter(|pipe| pipe.is_running()) {
-                let unchanged = before.remove(&pipe.name.key()).filter(|(old, _)| old.settings == pipe.settings);
+                let unchanged = before
+                    .remove(&pipe.name.key())
+                    .filter(|(old, _)| (&old.settings, &old.start) == (&pipe.settings, &pipe.start));
                 running.insert(pipe.name.key(), unchanged.unwrap_or_else(|| (pipe.clone(), self.spawn(pipe))));
             }
             drop(before);

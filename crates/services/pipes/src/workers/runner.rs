@@ -7,9 +7,9 @@ use auth::Caller;
 use broker::Received;
 use delivery::{Consumer, Destination, Fit, Outcome, QueueSource, Route};
 use event_pattern::Filter;
-use lambda::{ASYNCHRONOUS_PAYLOAD_BYTES, PAYLOAD_BYTES, Record};
+use lambda::{ASYNCHRONOUS_PAYLOAD_BYTES, BatchItems, PAYLOAD_BYTES, Record};
 use parking_lot::Mutex;
-use queue::{Refusal, history::RemovalReason};
+use queue::{QueueName, Refusal, history::RemovalReason};
 use service::Scope;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -19,7 +19,7 @@ use tokio::{
 use super::execution::Execution;
 use crate::{
     Pipes,
-    definitions::{Event, Pipe, Plan},
+    definitions::{Event, Pipe, Plan, Source},
 };
 
 const NAMESPACE: &str = "AWS/EventBridge/Pipes";
@@ -40,18 +40,20 @@ pub struct Runner {
     pub account_scope: Scope,
     /// Each of its executions under way holds a clone of this.
     pub executions: Arc<()>,
-    pipe: Arc<Pipe>,
+    pub pipe: Arc<Pipe>,
     filter: Option<Filter>,
 }
 
 struct Batches {
     runner: Arc<Runner>,
+    queue: QueueName,
     free: Arc<Semaphore>,
     last_warning: Mutex<Option<Instant>>,
 }
 
 struct Batch {
     runner: Arc<Runner>,
+    queue: QueueName,
     _permit: OwnedSemaphorePermit,
     events: Vec<Event>,
     room: usize,
@@ -60,13 +62,6 @@ struct Batch {
 impl Pipes {
     pub(super) async fn run(self: Arc<Self>, pipe: Arc<Pipe>) {
         let plan = pipe.plan(self.account()).expect("checked when it was stored");
-        let (role, batch_size, window) = (self.role_of(&pipe), plan.batch_size, plan.window);
-        let source = Arc::new(QueueSource {
-            engine: self.engine.clone(),
-            queue: plan.source.clone(),
-            caller: role.clone(),
-            time_needed: (!window.is_zero()).then(|| window + DELIVERY_TIME),
-        });
         let runner = Arc::new(Runner {
             pipes: self.clone(),
             route: self.route(&pipe, plan.target.to.clone()),
@@ -75,13 +70,30 @@ impl Pipes {
             executions: Arc::default(),
             filter: plan.filter(),
             plan,
-            role,
+            role: self.role_of(&pipe),
             pipe,
         });
+        let Plan { source, batch_size, window, .. } = &runner.plan;
+        let (queue, batch_size, window) = match source {
+            Source::Queue(queue) => (queue.clone(), *batch_size, *window),
+            Source::Stream(stream) => return runner.read_stream(stream).await,
+        };
+        let time_needed = (!window.is_zero()).then(|| window + DELIVERY_TIME);
+        let caller = runner.role.clone();
+        let source = Arc::new(QueueSource { engine: self.engine.clone(), queue: queue.clone(), caller, time_needed });
         let free = Arc::new(Semaphore::new(BATCHES_AT_ONCE));
-        let target = Arc::new(Batches { runner, free, last_warning: Mutex::default() });
+        let target = Arc::new(Batches { runner, queue, free, last_warning: Mutex::default() });
         let loops = if window.is_zero() { RECEIVE_LOOPS } else { 1 };
         Consumer { source, target, batch_size, window, loops }.run(&self.engine, &self.tasks).await;
+    }
+}
+
+impl Runner {
+    /// A batch's list of events has at most this many bytes.
+    pub fn max_bytes(&self) -> usize {
+        let target = &self.plan.target;
+        let is_one_call = matches!(target.to, Destination::Function(_)) && target.awaited_function().is_none();
+        if is_one_call { ASYNCHRONOUS_PAYLOAD_BYTES } else { PAYLOAD_BYTES }
     }
 }
 
@@ -91,10 +103,14 @@ impl delivery::Target for Batches {
         let _permit = self.free.clone().acquire_owned().await.expect("the semaphore is never closed");
         let Runner { pipes, plan, role, .. } = &*self.runner;
         pipes.check_can_run(role, plan).map_err(Refusal::Invalid)?;
-        let is_one_call =
-            matches!(plan.target.to, Destination::Function(_)) && plan.target.awaited_function().is_none();
-        let room = if is_one_call { ASYNCHRONOUS_PAYLOAD_BYTES } else { PAYLOAD_BYTES } - "[]".len();
-        Ok(Box::new(Batch { runner: self.runner.clone(), _permit, events: Vec::new(), room }))
+        let room = self.runner.max_bytes() - "[]".len();
+        Ok(Box::new(Batch {
+            runner: self.runner.clone(),
+            queue: self.queue.clone(),
+            _permit,
+            events: Vec::new(),
+            room,
+        }))
     }
 
     fn on_error(&self, doing: &str, error: &broker::Error) {
@@ -113,8 +129,8 @@ impl delivery::Batch for Batch {
     }
 
     fn add(&mut self, received: &Received) -> Fit {
-        let Runner { pipes, plan, pipe, filter, .. } = &*self.runner;
-        let record = Record::new(received, &plan.source, false, pipes.account());
+        let Runner { pipes, pipe, filter, .. } = &*self.runner;
+        let record = Record::new(received, &self.queue, false, pipes.account());
         if filter.as_ref().is_some_and(|filter| !record.passes(filter)) {
             let reason = RemovalReason::FilteredByPipe { pipe: pipe.name.name.clone() };
             return Fit::Skipped(Outcome::Removed(reason, None).into());
@@ -143,6 +159,10 @@ impl delivery::Batch for Batch {
 
     async fn deliver(self: Box<Self>, messages: &[Received]) -> Vec<Outcome> {
         let Self { runner, _permit, events, .. } = *self;
-        Execution { runner: &runner, batch: messages }.run(events).await
+        let are_retried = Vec::from_iter(messages.iter().map(|received| received.taken.tries > 1));
+        let messages = Vec::from_iter(messages.iter().map(|received| &received.message));
+        Execution { runner: &runner, batch: BatchItems::of_messages(&messages), are_retried: &are_retried }
+            .run(events)
+            .await
     }
 }

@@ -4,6 +4,7 @@ mod authorization;
 mod buckets;
 mod configuration;
 mod data;
+mod deliver;
 mod listing;
 mod notifications;
 mod objects;

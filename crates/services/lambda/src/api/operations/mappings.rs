@@ -1,12 +1,13 @@
 //! The operations on event source mappings.
 
 use base::{Error, Page, Result};
+use delivery::stream::{StartingPosition, Status};
 use service::Call;
 
 use crate::{
     Lambda,
     api::{model::*, names},
-    definitions::Mapping,
+    definitions::{Mapping, StreamSource},
 };
 
 const MAX_PAGE: i64 = 100;
@@ -38,7 +39,7 @@ pub async fn list_event_source_mappings(
     let function = input.function_name.map(|name| names::function(call, &name, None)).transpose()?;
     let mut mappings = lambda.list_mappings(&call.caller, Some(call.region))?;
     if let Some(arn) = input.event_source_arn {
-        mappings.retain(|mapping| mapping.queue.arn(&lambda.node.account) == arn);
+        mappings.retain(|mapping| mapping.source.arn(&lambda.node.account) == arn);
     }
     if let Some(name) = function {
         // A name without a qualifier stands for all versions.
@@ -83,11 +84,12 @@ fn configuration(lambda: &Lambda, mapping: &Mapping, passing_state: Option<&str>
     let account = &lambda.node.account;
     let filters = Vec::from_iter(mapping.filters.iter().map(|pattern| Filter { pattern: Some(pattern.clone()) }));
     let response_type = mapping.reports_item_failures.then_some(FunctionResponseType::ReportBatchItemFailures);
-    let problem = lambda.missing_permission(&mapping.function, &mapping.queue);
-    EventSourceMappingConfiguration {
+    let problem =
+        lambda.missing_permission(&mapping.function, &mapping.source).map(|problem| format!("PROBLEM: {problem}"));
+    let shared = EventSourceMappingConfiguration {
         uuid: Some(mapping.id.to_string()),
         event_source_mapping_arn: Some(mapping.arn(account)),
-        event_source_arn: Some(mapping.queue.arn(account)),
+        event_source_arn: Some(mapping.source.arn(account)),
         function_arn: Some(mapping.function.arn(account)),
         batch_size: Some(mapping.batch_size.into()),
         maximum_batching_window_in_seconds: Some(mapping.window_secs.into()),
@@ -103,6 +105,34 @@ fn configuration(lambda: &Lambda, mapping: &Mapping, passing_state: Option<&str>
         last_modified: Some(mapping.modified_at),
         state: Some(passing_state.unwrap_or(if mapping.enabled { "Enabled" } else { "Disabled" }).into()),
         state_transition_reason: Some("USER_INITIATED".into()),
-        last_processing_result: problem.map(|problem| format!("PROBLEM: {problem}")),
+        last_processing_result: problem,
+        ..Default::default()
+    };
+    let Some(StreamSource { start, settings, on_failure, .. }) = mapping.source.stream() else { return shared };
+    let (position, time) = match start.position {
+        StartingPosition::TrimHorizon => (EventSourcePosition::TrimHorizon, None),
+        StartingPosition::Latest => (EventSourcePosition::Latest, None),
+        StartingPosition::At(time) => (EventSourcePosition::AtTimestamp, Some(time)),
+    };
+    let on_failure = Some(OnFailure { destination: on_failure.as_ref().map(|to| to.arn(account)) });
+    let result =
+        shared.last_processing_result.clone().or_else(|| lambda.engine.stream_status(start.id).and_then(result_of));
+    EventSourceMappingConfiguration {
+        starting_position: Some(position),
+        starting_position_timestamp: time,
+        parallelization_factor: Some(settings.parallelism.into()),
+        bisect_batch_on_function_error: Some(settings.bisects),
+        maximum_retry_attempts: Some(settings.max_retries.map_or(-1, Into::into)),
+        maximum_record_age_in_seconds: Some(settings.max_age_secs.map_or(-1, Into::into)),
+        tumbling_window_in_seconds: Some(settings.tumbling_secs.into()),
+        destination_config: Some(DestinationConfig { on_success: None, on_failure }),
+        state_transition_reason: Some("User action".into()),
+        last_processing_result: Some(result.unwrap_or_else(|| "No records processed".into())),
+        ..shared
     }
+}
+
+fn result_of(status: Status) -> Option<String> {
+    let problem = status.fault().or(status.blocked().next().map(|_| "Function call failed"));
+    problem.map(|problem| format!("PROBLEM: {problem}")).or_else(|| status.has_delivered.then(|| "OK".into()))
 }

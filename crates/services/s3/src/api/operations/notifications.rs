@@ -37,7 +37,7 @@ pub async fn get_bucket_notification_configuration(
         match to {
             Destination::Queue(_) => queues.push(QueueConfiguration { id, queue_arn: arn, events, filter }),
             Destination::Topic(_) => topics.push(TopicConfiguration { id, topic_arn: arn, events, filter }),
-            Destination::Bus(_) | Destination::LogGroup(_) | Destination::Api(_) => {}
+            Destination::Bus(_) | Destination::LogGroup(_) | Destination::Api(_) | Destination::Bucket(_) => {}
             Destination::Function(_) => {
                 functions.push(LambdaFunctionConfiguration { id, lambda_function_arn: arn, events, filter });
             }
