@@ -71,6 +71,16 @@ def kinesalite(tmp_path_factory):
         yield url
 
 
+@pytest.fixture
+def provider():
+    """A stand-in for a server with streams."""
+    # The helpers that it uses must not be imported before their assertions are registered above.
+    from streams.stand_in import Provider
+
+    with Provider() as running:
+        yield running
+
+
 @pytest.fixture(scope="session")
 def new_server(request, tmp_path_factory):
     """Makes servers whose handlers can use every test's `tmp_path`. Takes what `Server` takes after the directory."""

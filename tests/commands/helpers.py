@@ -9,7 +9,7 @@ import subprocess
 import termios
 from urllib.parse import quote
 
-from harness import BINARY, eventually
+from harness import BINARY, REPOSITORY, eventually, files_in
 from harness.functions import BRIEF
 
 UNKNOWN_ID = "00000000-0000-4000-8000-000000000000"
@@ -225,3 +225,10 @@ def dead_batch(cloud, handler, *bodies, **settings):
     cloud.consume(queue, handler, **settings)
     queue.drains()
     return queue, ids
+
+
+def node_packages():
+    """Returns the files of Powertools' batch utility for Node, by their paths in a function's zip."""
+    names = ["@aws-lambda-powertools/batch", "@aws-lambda-powertools/commons", "@aws/lambda-invoke-store"]
+    files = [path for name in names for path in files_in(REPOSITORY / "node_modules" / name)]
+    return {str(path.relative_to(REPOSITORY)): path for path in files}

@@ -1,9 +1,8 @@
 """With the batch processors of Powertools, each message gets its own exception as its cause."""
 
 import pytest
-from commands.helpers import send
+from commands.helpers import node_packages, send
 
-from harness import REPOSITORY
 from harness.functions import BRIEF, PARTIAL
 
 PYTHON = """
@@ -33,7 +32,6 @@ function handle({{ body }}) {{
 const [later, now] = [new BatchProcessor(EventType.SQS), new BatchProcessorSync(EventType.SQS)];
 export const handler = async (event) => event.Records && {call};
 """
-PACKAGES = ["@aws-lambda-powertools/batch", "@aws-lambda-powertools/commons", "@aws/lambda-invoke-store"]
 HANDLERS = {
     "python": "process_partial_response(event, handle, BatchProcessor(EventType.SQS), context)",
     "python-async": "async_process_partial_response(event, handle_later, AsyncBatchProcessor(EventType.SQS))",
@@ -48,8 +46,7 @@ def deploy(cloud, kind):
     """Returns the function, and the types of the errors for the bodies `a` and `b`."""
     if kind.startswith("python"):
         return cloud.deploy({"app.py": PYTHON.format(call=HANDLERS[kind])}, Timeout=BRIEF), ["KeyError", "ValueError"]
-    files = [path for name in PACKAGES for path in (REPOSITORY / "node_modules" / name).rglob("*") if path.is_file()]
-    code = {"app.mjs": NODE.format(call=HANDLERS[kind]), **{str(it.relative_to(REPOSITORY)): it for it in files}}
+    code = {"app.mjs": NODE.format(call=HANDLERS[kind]), **node_packages()}
     folder = "src/" if kind == "node-in-a-folder" else ""
     code = {folder + name: contents for name, contents in code.items()}
     function = cloud.deploy(code, Runtime="nodejs22.x", Handler=f"{folder}app.handler", Timeout=BRIEF)

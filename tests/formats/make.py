@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from sqs.helpers import Queue
+from streams.stand_in import KINESIS, Provider
 
 import postgres
 from harness import BINARY, Server, eventually
@@ -178,15 +179,36 @@ def fill_feeders(server):
     return {"fifo_topic": [topic, first], "certificate": certificate, "api": api}
 
 
+def fill_streams(server, provider):
+    provider.put("read")
+    target = Queue.create(server.client("sqs"), "streamed")
+    source = {"KinesisStreamParameters": {"StartingPosition": "TRIM_HORIZON"}}
+    server.client("pipes").create_pipe(
+        Name="k", RoleArn=ROLE, Source=KINESIS.arn, SourceParameters=source, Target=target.arn
+    )
+    target.delete(target.receive_one(WaitTimeSeconds=20))
+    server.client("lambda").create_event_source_mapping(
+        FunctionName="echo",
+        EventSourceArn=KINESIS.arn,
+        StartingPosition="LATEST",
+        MaximumRetryAttempts=2,
+        Enabled=False,
+    )
+
+
 def command(server, *arguments, **variables):
     subprocess.run([BINARY, *arguments], env={**server.client_environment(), **variables}, check=True)
 
 
 def write(folder):
     (folder / "clock").write_text("@2100-06-01 00:00:00")
-    server = Server(folder, "--dev", environment={}, through=under_faketime(folder / "clock")).start()
+    provider = Provider()
+    flags = ("--dev", "--service", f"kinesis={provider.url}")
+    server = Server(folder, *flags, environment={}, through=under_faketime(folder / "clock")).start()
     try:
         facts = {**fill_queues(server), **fill_services(server, folder), **fill_feeders(server)}
+        facts["has_streams"] = True
+        fill_streams(server, provider)
         server.stop()
         command(server.start(), "backup", folder / "backup")
         # The archive has moves under way, and logs as a crash leaves them.

@@ -14,6 +14,7 @@ import pytest
 from cloudformation.helpers import Stack
 from server.helpers import printed, run
 from sqs.helpers import Queue, bodies
+from streams.stand_in import KINESIS
 
 from harness import BINARY, REPOSITORY, eventually
 from harness.server import under_faketime
@@ -84,6 +85,13 @@ def check_feeders(server, facts):
     assert sqs.receive_message(QueueUrl=target, WaitTimeSeconds=20)["Messages"][0]["Body"] == "7"
 
 
+def check_streams(server, provider):
+    provider.put("read", "new")
+    assert json.loads(Queue.create(server.client("sqs"), "streamed").receive_one(WaitTimeSeconds=20)["Body"])["data"] == "bmV3"
+    [mapping] = server.client("lambda").list_event_source_mappings(EventSourceArn=KINESIS.arn)["EventSourceMappings"]
+    assert (mapping["StartingPosition"], mapping["MaximumRetryAttempts"]) == ("LATEST", 2)
+
+
 def check_services(server, queue):
     lambdas, s3, watch = map(server.client, ["lambda", "s3", "cloudwatch"])
     assert lambdas.invoke(FunctionName="echo:live", Payload=b"1")["Payload"].read() == b"1"
@@ -138,8 +146,8 @@ def check_change_sets(server):
 
 @pytest.mark.parametrize("kind", ["data directory", "backup", "PostgreSQL"])
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
-def test_it_opens_whole(archive, kind, new_server, tmp_path, request):
-    folder, server = unpacked(archive, tmp_path), new_server()
+def test_it_opens_whole(archive, kind, new_server, provider, tmp_path, request):
+    folder, server = unpacked(archive, tmp_path), new_server("--service", f"kinesis={provider.url}")
     if kind == "data directory":
         shutil.copytree(folder / "data", server.data_dir)
     elif kind == "backup":
@@ -159,6 +167,8 @@ def test_it_opens_whole(archive, kind, new_server, tmp_path, request):
             check_buses(server)
         if "has_change_sets" in facts:
             check_change_sets(server)
+        if "has_streams" in facts:
+            check_streams(server, provider)
         if "fifo_topic" in facts:
             check_feeders(server, facts)
         check_services(server, check_queues(server, facts))

@@ -1,7 +1,6 @@
 import pytest
 from delivery.helpers import App
 from streams.helpers import Stream
-from streams.stand_in import Provider
 
 
 @pytest.fixture(scope="session")
@@ -25,12 +24,6 @@ def stream(cloud):
 def app(start_server, services, tmp_path, unique):
     """A server of the test's own, whose `yukue.undelivered` and doctor see nothing of other tests."""
     return App(start_server(*services), tmp_path, unique)
-
-
-@pytest.fixture
-def provider():
-    with Provider() as running:
-        yield running
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from commands.helpers import node_packages
 from delivery.helpers import about
 from streams.helpers import REPORTS, THROWS, Stream, Table, batches, change, consume, described, kept_texts, texts, to
 
@@ -162,3 +163,17 @@ def test_a_record_of_a_mebibyte_is_kept_whole(app, cloud, stream):
     function.release()
     app.redrive()
     assert texts(function, 2) == [large] * 2
+
+
+@pytest.mark.parametrize(("kind", "event_type"), [(Stream, "KinesisDataStreams"), (Table, "DynamoDBStreams")])
+def test_an_error_that_nodes_batch_processor_catches_is_kept_with_its_record(app, cloud, kind, event_type):
+    code = f"""
+    import {{ BatchProcessor, EventType, processPartialResponse }} from "@aws-lambda-powertools/batch";
+    const processor = new BatchProcessor(EventType.{event_type});
+    export const handler = (event) => processPartialResponse(event, handle, processor);
+    async function handle() {{ throw new RangeError("far"); }}
+    """
+    function, source = cloud.deploy({"app.mjs": code, **node_packages()}, Runtime="nodejs22.x"), kind(cloud)
+    source.put("a")
+    cloud.map(source, function, StartingPosition="TRIM_HORIZON", MaximumRetryAttempts=0, **PARTIAL)
+    assert about(app.kept(1)[0])["error"] == "RangeError: far"

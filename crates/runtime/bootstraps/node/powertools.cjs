@@ -36,7 +36,10 @@ async function heirsOf(prototype) {
 
 async function patchProcessors() {
   const add = (/** @type {any} */ record, /** @type {unknown} */ error) =>
-    itemErrors.push({ itemIdentifier: record?.messageId, ...describe(error) });
+    itemErrors.push({
+      itemIdentifier: record?.messageId ?? record?.kinesis?.sequenceNumber ?? record?.dynamodb?.SequenceNumber,
+      ...describe(error),
+    });
   for (const candidate of await heirsOf(Function.prototype)) {
     const prototype = Object.getOwnPropertyDescriptor(candidate, "prototype")?.value;
     if (!prototype || !["failureHandler", "successHandler", "register"].every((it) => Object.hasOwn(prototype, it)))

@@ -32,6 +32,16 @@ def load_abstract_collections(_: Any) -> None:
     __import__("collections.abc")
 
 
+def identifier_of(record: Any) -> Any:
+    """Returns a message's id, or a stream record's sequence number. Powertools has each as a mapping or as a model."""
+
+    def member(of: Any, name: str) -> Any:
+        return of.get(name) if hasattr(of, "get") else getattr(of, name, None)
+
+    of_kinesis, of_table = member(record, "kinesis"), member(record, "dynamodb")
+    return member(record, "messageId") or member(of_kinesis, "sequenceNumber") or member(of_table, "SequenceNumber")
+
+
 def watch_batch_processors(module: Any) -> None:
     """Powertools catches each record's exception and logs none, so only this can tell why a message failed."""
     import contextlib
@@ -41,8 +51,7 @@ def watch_batch_processors(module: Any) -> None:
     def failure_handler(self: Any, record: Any, exception: Any) -> Any:
         # Whatever a record or its exception is like, the handler must go on as it would on AWS.
         with contextlib.suppress(Exception):
-            item = getattr(record, "messageId", None) or record["messageId"]
-            current.item_errors.append({"itemIdentifier": str(item), **describe(exception[1])})
+            current.item_errors.append({"itemIdentifier": str(identifier_of(record)), **describe(exception[1])})
         return original(self, record, exception)
 
     module.BasePartialProcessor.failure_handler = failure_handler
