@@ -87,7 +87,10 @@ def check_feeders(server, facts):
 
 def check_streams(server, provider):
     provider.put("read", "new")
-    assert json.loads(Queue.create(server.client("sqs"), "streamed").receive_one(WaitTimeSeconds=20)["Body"])["data"] == "bmV3"
+    assert (
+        json.loads(Queue.create(server.client("sqs"), "streamed").receive_one(WaitTimeSeconds=20)["Body"])["data"]
+        == "bmV3"
+    )
     [mapping] = server.client("lambda").list_event_source_mappings(EventSourceArn=KINESIS.arn)["EventSourceMappings"]
     assert (mapping["StartingPosition"], mapping["MaximumRetryAttempts"]) == ("LATEST", 2)
 

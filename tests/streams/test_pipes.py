@@ -5,10 +5,10 @@ import json
 import pytest
 from botocore.exceptions import ClientError
 from delivery.helpers import about
-from streams.helpers import REPORTS, Stream, Table, batches, handler, kept_texts, stream_arn, texts
+from streams.helpers import REPORTS, Stream, Table, batches, handler, kept_texts, stream_arn, text_of, texts
 
 from harness import eventually
-from harness.functions import ROLE
+from harness.functions import ROLE, pause
 
 
 def pipe(cloud, source_arn, target, filters=(), template=None, **parameters):
@@ -61,6 +61,7 @@ def test_what_a_pipe_gives_up_is_reported_kept_and_redriven_through_the_pipe(app
     assert report["KinesisBatchInfo"]["startSequenceNumber"] == number
     [kept] = app.kept(1)
     assert (kept_texts([kept]), about(kept)["target"]) == (["bad"], created["Arn"])
+    assert json.loads(app.yukue("replay", kept["id"], "--event")) == function.calls()[2]["event"]
     function.release()
     app.redrive("--try", "1")
     assert texts(function)[-1] == "bad" and app.kept(0) == []
@@ -77,3 +78,13 @@ def test_a_target_that_is_missing_blocks_the_shard_until_it_is_back(app):
     other = cloud.queue()
     app.server.client("pipes").update_pipe(Name=name, RoleArn=ROLE, Target=other.arn)
     assert other.take_json()["eventName"] == "INSERT"
+
+
+def test_a_record_that_the_target_has_taken_is_not_kept_with_one_that_it_refuses(app):
+    stream, queue = Stream(app.cloud), app.cloud.queue()
+    stream.put("x" * 1_000_000, key="a")
+    stream.put("good", key="b")
+    pipe(app.cloud, stream.arn, queue, MaximumRetryAttempts=0)
+    assert text_of(queue.take_json()) == "good"
+    pause()
+    assert [len(text) for text in kept_texts(app.kept(1))] == [1_000_000]

@@ -29,6 +29,7 @@ def test_latest_is_found_behind_empty_pages_and_old_records(staged, provider, so
     provider.page, provider.empty_pages = 2, 3
     provider.put(*"abcde", at=time.time() - HOUR)
     provider.put("f")
+    provider.faults.append("LimitExceededException")
     function = consume(staged.cloud, source, StartingPosition="LATEST")
     provider.put("new")
     assert texts(function, 1) == ["new"]
@@ -111,3 +112,15 @@ def test_a_record_that_no_event_can_hold_is_kept_and_blocks_nothing(staged, prov
     provider.put(huge, "a")
     assert texts(consume(staged.cloud, KINESIS), 1) == ["a"]
     assert kept_texts(staged.kept(1)) == [huge]
+
+
+def test_a_record_that_is_about_to_expire_takes_no_fresh_one_along(staged, provider):
+    provider.put("bad", at=time.time() - 23.5 * HOUR)
+    provider.put("fresh")
+    assert batches(consume(staged.cloud, KINESIS, THROWS, MaximumRetryAttempts=5), 2) == [["bad", "fresh"], ["fresh"]]
+    assert kept_texts(staged.kept(1)) == ["bad"]
+
+
+def test_the_doctor_names_a_mapping_whose_function_is_gone(staged):
+    consume(staged.cloud, KINESIS).api("delete_function")
+    assert "It has been deleted" in staged.yukue.findings()["stream_not_read"]["problem"]

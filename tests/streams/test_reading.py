@@ -50,7 +50,11 @@ def test_a_table_can_be_named_by_the_arn_that_its_streams_are_listed_under(cloud
     [listed] = cloud.server.client("dynamodbstreams").list_streams(TableName=table.name)["Streams"]
     table.arn = listed["StreamArn"]
     table.put("a")
-    assert texts(consume(cloud, table), 1) == ["a"]
+    function = consume(cloud, table)
+    assert texts(function, 1) == ["a"]
+    table.arn = f"{table_arn(table.name)}/stream/latest"
+    with conflict():
+        cloud.map(table, function, StartingPosition="LATEST")
 
 
 def test_a_mapping_has_awss_defaults_and_keeps_what_an_update_leaves_out(cloud, stream):
@@ -264,3 +268,20 @@ def test_iterator_age_is_that_of_the_last_record(cloud, stream):
     cloudwatch = cloud.server.client("cloudwatch")
     [point] = eventually(lambda: points(cloudwatch, of_function(function, "IteratorAge")), 40)
     assert 1000 <= point["Maximum"] < 60_000 and point["Unit"] == "Milliseconds"
+
+
+def test_a_backlog_whose_page_is_too_large_is_read_in_smaller_ones(cloud, stream):
+    large = [f"{number:02}" * 500_000 for number in range(26)]
+    stream.put(*large)
+    function = consume(cloud, stream)
+    function.calls(7, seconds=90)
+    assert texts(function, 26) == large
+
+
+def test_a_stream_that_is_made_again_at_once_is_read_from_its_start(cloud, stream):
+    function = consume(cloud, stream)
+    stream.put("a", "b")
+    texts(function, 2)
+    stream.api("delete_stream")
+    Stream(cloud, name=stream.name).put(*"cdef")
+    assert texts(function, 6) == list("abcdef")

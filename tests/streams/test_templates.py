@@ -78,17 +78,19 @@ def test_powertools_idempotency_and_both_batch_processors_run_unmodified_from_on
     assert sorted(name for it in reports for name in it if "Info" in name) == ["DDBStreamBatchInfo", "KinesisBatchInfo"]
     kept = {about(it)["error"].split(":")[0]: it for it in app.kept(2)}
     assert set(kept) == {"KeyError", "DivisionByZero"} and kept_texts([kept["KeyError"]]) == ['{"item": "tea"}']
-    assert stack.destroy(DROP)["mapping from stream Clicks to Store"] == "remove"
+    stack.destroy(DROP)
+    assert stack.client("lambda").list_event_source_mappings()["EventSourceMappings"] == []
 
 
-def test_a_deploy_changes_a_mapping_in_place_and_keeps_its_checkpoint(app, stack):
+def test_a_deploy_changes_a_mapping_and_its_function_in_place_and_keeps_its_checkpoint(app, stack):
     stack.save("code/app.py", "def handler(event, context): raise ValueError")
     bucket = {"OnFailure": {"Type": "S3", "Destination": arn("Failures")}}
 
-    def deploy(**properties):
+    def deploy(alias=None, **properties):
         events = reading("Kinesis", arn("Clicks"), MaximumRetryAttempts=0, **properties)
         stack.deploy(
-            {"Clicks": CLICKS, "Failures": resource("S3::Bucket"), "Work": function(Events=events)}, "--strict"
+            {"Clicks": CLICKS, "Failures": resource("S3::Bucket"), "Work": function(Events=events, **(alias or {}))},
+            "--strict",
         )
         [mapping] = stack.client("lambda").list_event_source_mappings()["EventSourceMappings"]
         return mapping
@@ -97,7 +99,8 @@ def test_a_deploy_changes_a_mapping_in_place_and_keeps_its_checkpoint(app, stack
     name = first["DestinationConfig"]["OnFailure"]["Destination"].rpartition(":")[2]
     stack.client("kinesis").put_record(StreamName=stack["Clicks"], Data="a", PartitionKey="k")
     eventually(lambda: stack.client("s3").list_objects_v2(Bucket=name).get("Contents"))
-    second = deploy()
+    second = deploy({"AutoPublishAlias": "live"})
+    assert second["FunctionArn"].endswith(":live")
     assert (second["UUID"], second["BatchSize"], second["ParallelizationFactor"]) == (first["UUID"], 100, 1)
     stack.client("kinesis").put_record(StreamName=stack["Clicks"], Data="b", PartitionKey="k")
     assert kept_texts(app.kept(2)) == ["a", "b"]
@@ -106,6 +109,8 @@ def test_a_deploy_changes_a_mapping_in_place_and_keeps_its_checkpoint(app, stack
 def test_a_wrong_mapping_is_refused_before_anything_is_made(stack):
     events = reading("DynamoDB", TABLE_STREAM, StartingPosition="AT_TIMESTAMP")
     assert "has no AT_TIMESTAMP" in stack.refusal({"Orders": WITH_STREAM, "Work": function(Events=events)})
+    events = reading("DynamoDB", TABLE_STREAM, DestinationConfig={"OnFailure": {"Type": "SQS"}})
+    assert "needs a Destination" in stack.refusal({"Orders": WITH_STREAM, "Work": function(Events=events)})
     assert stack["Orders"] not in stack.client("dynamodb").list_tables()["TableNames"]
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from delivery.helpers import about
 from streams.helpers import batches, consume
-from streams.stand_in import KINESIS
+from streams.stand_in import KINESIS, TABLE
 
 SUMS = 'return {"state": {"seen": event["state"].get("seen", "") + "".join(map(text, records))}}'
 
@@ -78,3 +78,10 @@ def test_the_end_of_a_window_that_fails_is_kept_with_its_state(staged, provider)
     function.release()
     staged.redrive()
     assert [it["state"] for it in endings(function, 3)] == [{"seen": "a"}] * 2
+
+
+def test_a_tables_empty_pages_end_no_window(staged, provider):
+    provider.page, provider.empty_pages = 1, 3
+    provider.put("a", "b", at=time.time() - 600)
+    function = consume(staged.cloud, TABLE, SUMS, TumblingWindowInSeconds=60)
+    assert [it["state"] for it in endings(function, 3)] == [{"seen": "ab"}]

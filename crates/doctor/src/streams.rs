@@ -8,7 +8,7 @@ use delivery::{
     Engine,
     stream::{Blocked, Kind, Status, StreamArn},
 };
-use lambda::definitions::Mapping;
+use lambda::{Lambda, definitions::Mapping};
 use pipes::Pipes;
 use service::Services;
 
@@ -22,6 +22,9 @@ pub fn check(services: &Services, caller: &Caller, mappings: &[Arc<Mapping>]) ->
     for mapping in mappings {
         let Some(stream) = mapping.source.stream() else { continue };
         findings.extend(check_ignored_report(mapping));
+        if mapping.enabled && services.get::<Lambda>().mapped(mapping).is_none() {
+            findings.push(not_read(&mapping.function.arn(&services.node.account), &stream.arn, "It has been deleted."));
+        }
         if mapping.enabled && stream.settings.is_unlimited() && stream.on_failure.is_none() {
             findings.push(endless_retries(
                 &format!("function {}", mapping.function),
@@ -38,7 +41,7 @@ pub fn check(services: &Services, caller: &Caller, mappings: &[Arc<Mapping>]) ->
     let (now, sees_pipes) = (services.node.clock.now(), caller.may("pipes:ListPipes", &"*"));
     for status in services.get::<Engine>().stream_statuses().iter().filter(|it| it.kind == Kind::Mapping || sees_pipes)
     {
-        findings.extend(status.fault().map(|fault| not_read(status, fault)));
+        findings.extend(status.fault().map(|fault| not_read(&status.arn, &status.stream, fault)));
         let blocking = status.blocked().filter(|blocked| blocked.attempts >= BLOCKING_ATTEMPTS);
         // An error can quote a record.
         let sees_errors = status.stream.check_reader(caller).is_ok();
@@ -62,7 +65,7 @@ fn endless_retries(consumer: &str, stream: &StreamArn, destination: &str) -> Fin
     )
 }
 
-fn not_read(Status { arn, stream, .. }: &Status, fault: &str) -> Finding {
+fn not_read(arn: &str, stream: &StreamArn, fault: &str) -> Finding {
     Finding::new(
         Serious,
         "stream_not_read",

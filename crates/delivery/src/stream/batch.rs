@@ -46,6 +46,11 @@ impl Batch<'_> {
         self.window.is_some() && !self.records.is_empty()
     }
 
+    /// Returns what a pipe's first function gets, unless the pipe has an input template.
+    pub fn event_of_a_pipe(&self) -> String {
+        format!("[{}]", Vec::from_iter(self.records.iter().map(|record| record.for_a_pipe())).join(","))
+    }
+
     pub fn event(&self) -> String {
         let records = Vec::from_iter(self.records.iter().map(|record| &*record.json)).join(",");
         let Some(Window { start, end, state }) = &self.window else { return format!(r#"{{"Records":[{records}]}}"#) };

@@ -12,6 +12,11 @@ use crate::Engine;
 /// kinesalite never answers a request for a time after its last record.
 const JUMP_TIME: Duration = Duration::from_secs(2);
 
+/// DynamoDB does not say when a shard has no more, so this many empty pages in a row stand for that.
+const EMPTY_PAGES: usize = 25;
+/// After a page that was too large, pages grow again while they have less than this.
+const SMALL_PAGE_BYTES: usize = 4 << 20;
+
 pub struct Cursor<'a> {
     pub engine: &'a Engine,
     pub stream: &'a StreamArn,
@@ -29,13 +34,19 @@ pub struct Cursor<'a> {
 pub struct State {
     iterator: Option<String>,
     is_trimmed: bool,
+    empty_pages: usize,
+    /// A page has at most this many records, since one was too large.
+    most: Option<usize>,
     pub has_jumped: bool,
 }
 
 pub struct Read {
     pub records: Vec<(Record, Value)>,
     pub has_ended: bool,
-    pub is_caught_up: Option<bool>,
+    /// The shard has no later record for now.
+    pub is_at_end: bool,
+    /// Kinesis says that it has more.
+    pub is_behind: bool,
 }
 
 impl Cursor<'_> {
@@ -44,11 +55,24 @@ impl Cursor<'_> {
     }
 
     pub async fn read(&mut self, limit: usize) -> Result<Read, ReadError> {
-        let read = self.read_page(limit).await;
-        if matches!(read, Err(ReadError::Trimmed)) {
-            self.state.is_trimmed = true;
+        loop {
+            let limit = self.state.most.map_or(limit, |most| most.min(limit));
+            let read = self.read_page(limit).await;
+            match &read {
+                Err(ReadError::TooLarge(_)) if limit > 1 => {
+                    self.state.most = Some(limit.div_ceil(8));
+                    continue;
+                }
+                Err(ReadError::Trimmed) => self.state.is_trimmed = true,
+                Ok(Read { records, .. }) if records.len() == limit => {
+                    let bytes: usize = records.iter().map(|(record, _)| record.json.len()).sum();
+                    self.state.most =
+                        self.state.most.map(|most| if bytes < SMALL_PAGE_BYTES { 2 * limit } else { most });
+                }
+                _ => {}
+            }
+            return read;
         }
-        read
     }
 
     async fn read_page(&mut self, limit: usize) -> Result<Read, ReadError> {
@@ -82,7 +106,10 @@ impl Cursor<'_> {
                 self.jump_from(last.arrived_at).await;
             }
         }
-        Ok(Read { records, has_ended, is_caught_up: page.is_caught_up })
+        self.state.empty_pages = if records.is_empty() { self.state.empty_pages + 1 } else { 0 };
+        let is_at_end =
+            page.is_caught_up.map_or(self.state.empty_pages >= EMPTY_PAGES, |it| it && records.len() < limit);
+        Ok(Read { records, has_ended, is_at_end, is_behind: page.is_caught_up == Some(false) })
     }
 
     /// Where a jump fails, reading on gives the same records, only later.

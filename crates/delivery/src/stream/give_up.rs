@@ -24,6 +24,8 @@ use crate::{Address, Engine, Fate, Item, Prepared, Route, Sender};
 /// A redrive waits this long for its consumer, which may be starting or changing.
 const CONSUMER_WAIT: Duration = Duration::from_secs(2);
 
+pub(super) const TOO_LARGE: &str = "The record is larger than an event may be.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Condition {
     RetryAttemptsExhausted,
@@ -111,6 +113,9 @@ impl Reader {
             refusal("Its body must be a stream's event, with a sequence number in each of its Records.")
         })?;
         let mut batch = kept.batch(&self.consumer.stream);
+        if batch.event().len() > self.consumer.max_bytes {
+            return Err(refusal(TOO_LARGE).into());
+        }
         loop {
             let attempt = self.consumer.target.deliver(&batch, &self.stop).await.map_err(|why| refusal(&why))?;
             if let Some((_, failure)) = attempt.failures.into_iter().next() {

@@ -10,8 +10,9 @@ use super::{
     Attempted, Batch, Blocked, Condition, Consumer, Count, GivenUp, Record,
     batch::{ENVELOPE_BYTES, MAX_STATE_BYTES, Window},
     buffer::Work,
+    give_up::TOO_LARGE,
     reader::Reader,
-    retry::{Failed, Next},
+    retry::{Failed, Next, is_expiring},
     shard::Shard,
     status::Place,
 };
@@ -154,8 +155,16 @@ impl<'a> Lane<'a> {
                     return Some(halves.map(|records| Part { records, ..Part::default() }).collect());
                 }
                 Next::GiveUp(condition) => {
-                    self.give_up(&mut part, records, condition).await?;
-                    break;
+                    // Only the records that are about to expire go for their age, and the others are tried again.
+                    let goes = |it: &&Arc<Record>| {
+                        condition != Condition::RecordAgeExceeded || is_expiring(self.age_of(it), retention)
+                    };
+                    let count = part.records.iter().take_while(goes).count();
+                    self.give_up(&mut part, count, condition).await?;
+                    if part.records.is_empty() {
+                        break;
+                    }
+                    part = Part { records: part.records, ..Part::default() };
                 }
                 Next::Retry(wait) => {
                     part.counted = part.counted.saturating_add(1);
@@ -199,7 +208,10 @@ impl<'a> Lane<'a> {
     async fn give_up(self, part: &mut Part<'_>, count: usize, condition: Condition) -> Option<()> {
         let reader @ Reader { consumer, .. } = self.reader();
         let batch = self.batch(&part.records[..count], part.ends_early);
-        let failures = Vec::from_iter((0..count.max(1)).map(|at| (at, failure_at(part, at, condition))));
+        let Attempted { failures, has_taken_the_others, .. } = &part.last;
+        let is_missing = |at: &usize| !has_taken_the_others || failures.binary_search_by_key(at, |(at, _)| *at).is_ok();
+        let failures =
+            Vec::from_iter((0..count.max(1)).filter(is_missing).map(|at| (at, failure_at(part, at, condition))));
         self.keep(&batch, &failures, part.invocations).await?;
         let given_up = GivenUp { batch: &batch, condition, invocations: part.invocations, last: &part.last };
         while let Err(error) = reader.report(&given_up).await {
@@ -257,6 +269,6 @@ fn failure_at(
         _ if condition == Condition::RecordAgeExceeded => {
             Failure::saying(FailureKind::TooOld, "The record is older than MaximumRecordAgeInSeconds.")
         }
-        _ => Failure::saying(FailureKind::NotInvoked, "The record is larger than an event may be."),
+        _ => Failure::saying(FailureKind::NotInvoked, TOO_LARGE),
     }
 }

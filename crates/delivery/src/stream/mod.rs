@@ -122,6 +122,8 @@ pub struct Attempted {
     pub failures: Vec<(usize, Failure)>,
     /// The function has listed these failures, and its mapping passes over such a list.
     pub are_failures_ignored: bool,
+    /// The target has each record that has not failed, also those after one that has.
+    pub has_taken_the_others: bool,
     /// This is the new state of a tumbling window, as JSON.
     pub state: Option<String>,
     pub request_id: Uuid,

@@ -55,6 +55,12 @@ impl StreamArn {
         self.parts().resource.split('/').nth(1).unwrap_or_default()
     }
 
+    /// Tells whether the two name one stream. A table's present one has two ARNs.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let is_latest = [self, other].iter().any(|it| it.0.ends_with(Self::LATEST));
+        self == other || is_latest && self.0.split('/').take(2).eq(other.0.split('/').take(2))
+    }
+
     /// Tells whether the role has the three permissions that reading needs. The error has AWS's sentence.
     pub fn check_reader(&self, role: &Caller) -> Result<(), String> {
         let whole = Vec::from_iter(self.0.split('/').take(2)).join("/");
@@ -66,7 +72,7 @@ impl StreamArn {
         Err(format!(
             "Cannot access stream {}. Please ensure the role can perform the GetRecords, GetShardIterator and \
              DescribeStream Actions on your stream in IAM.",
-            self.0
+            resource
         ))
     }
 }
@@ -114,6 +120,8 @@ pub enum ReadError {
     /// The position is older than the stream's retention.
     Trimmed,
     Throttled(String),
+    /// AWS limits a page by its bytes, and the local servers don't.
+    TooLarge(String),
     Missing(String),
     Other(String),
 }
@@ -157,6 +165,11 @@ impl Engine {
 
     pub fn stream_provider(&self) -> &dyn Provider {
         &**self.streams.provider.get().expect("the provider starts before any consumer")
+    }
+
+    /// Tells whether a consumer reads the Kinesis stream with this ARN.
+    pub fn reads_stream(&self, arn: &str) -> bool {
+        self.find_stream(&|own| own.split("/consumer/").next() == Some(arn)).is_some()
     }
 
     /// Returns the time by which a provider stamps its records. A test can move our clock, and not the provider's.

@@ -14,6 +14,10 @@ pub fn wait_after(failures: u32) -> Duration {
     FIRST_WAIT.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_WAIT)
 }
 
+pub fn is_expiring(age: Duration, retention: Duration) -> bool {
+    age + RETENTION_MARGIN > retention
+}
+
 pub struct Failed {
     /// This many records are left, from the first that has failed.
     pub records: usize,
@@ -42,7 +46,7 @@ impl Failed {
             _ if settings.max_retries.is_some_and(|most| self.counted >= most) => {
                 Next::GiveUp(Condition::RetryAttemptsExhausted)
             }
-            _ if self.age + RETENTION_MARGIN > self.retention => Next::GiveUp(Condition::RecordAgeExceeded),
+            _ if is_expiring(self.age, self.retention) => Next::GiveUp(Condition::RecordAgeExceeded),
             _ => Next::Retry(wait_after(self.counted.saturating_add(1))),
         }
     }

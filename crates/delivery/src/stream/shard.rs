@@ -26,6 +26,8 @@ const POLL_EVERY: Duration = Duration::from_millis(200);
 const SKIP_PAUSE: Duration = Duration::from_millis(20);
 const PAGE: std::ops::RangeInclusive<usize> = 1000..=10_000;
 const LONGEST_READ_WAIT: Duration = Duration::from_secs(5);
+/// A backlog is read as fast as it comes, except for this long after a throttled read. Other readers share the limit.
+const PACED_FOR: Duration = Duration::from_secs(60);
 /// Throttling is a fault only once it has come this often in a row.
 const THROTTLES: u32 = 5;
 /// A record can be read within this time of its arrival. DynamoDB also rounds that down to the second.
@@ -121,12 +123,13 @@ impl Shard {
         };
         let limit = (limits.batch_size * limits.lanes).clamp(*PAGE.start(), *PAGE.end());
         let (mut buffer, mut failures, mut has_ended) = (self.buffer.subscribe(), 0, is_finished);
+        let mut throttled_at = None;
         while !has_ended {
             self.stop.run_until_cancelled(async { drop(buffer.wait_for(Buffer::wants_more).await) }).await?;
             // A shard that was closed before a read began has nothing after that read's last page.
             let listed_end: Option<Option<Sequence>> = self.listing.borrow().shard(&self.id).map(|it| it.end.clone());
             let (began, began_at, end) = (Instant::now(), engine.provider_time(), listed_end.clone().flatten());
-            let ending = Read { records: Vec::new(), has_ended: true, is_caught_up: None };
+            let ending = Read { records: Vec::new(), has_ended: true, is_at_end: true, is_behind: false };
             let read = match stream.check_reader(role) {
                 Ok(()) if end.is_some() && cursor.after >= end => Ok(ending),
                 Ok(()) => match self.stop.run_until_cancelled(cursor.read(limit)).await? {
@@ -135,10 +138,11 @@ impl Shard {
                 },
                 Err(denied) => Err(ReadError::Other(denied)),
             };
-            let Read { records, has_ended: is_last, is_caught_up } = match read {
+            let Read { records, has_ended: is_last, is_at_end, is_behind } = match read {
                 Ok(read) => read,
                 Err(error) => {
                     failures += 1;
+                    throttled_at = matches!(error, ReadError::Throttled(_)).then(Instant::now).or(throttled_at);
                     self.recover(error, failures).await?;
                     continue;
                 }
@@ -146,7 +150,6 @@ impl Shard {
             failures = 0;
             self.reader.set_fault((self.id.clone(), None), None);
             let (count, is_closed) = (records.len(), end.is_some());
-            let is_at_end = is_caught_up.map_or(count == 0 && !is_closed, |is_caught_up| is_caught_up && count < limit);
             has_ended = is_last || is_closed && is_at_end && count == 0;
             let records = self.wanted(records, |record| not_before.is_none_or(|time| record.arrived_at >= time));
             self.buffer.send_modify(|buffer| {
@@ -160,7 +163,9 @@ impl Shard {
             if count > 0 && self.buffer.borrow().is_empty() {
                 self.store().await?;
             }
-            let pause = if is_at_end { POLL_EVERY } else { SKIP_PAUSE * u32::from(count == 0) };
+            let is_idle = is_at_end || count == 0 && !is_closed && !is_behind;
+            let is_paced = throttled_at.is_some_and(|at: Instant| at.elapsed() < PACED_FOR);
+            let pause = if is_idle || is_paced { POLL_EVERY } else { SKIP_PAUSE * u32::from(count == 0) };
             if !has_ended && !pause.is_zero() {
                 self.stop.run_until_cancelled(sleep_until(began + pause)).await?;
             }
@@ -192,9 +197,17 @@ impl Shard {
                 None
             }
             ReadError::Throttled(why) => Some(why).filter(|_| failures >= THROTTLES),
-            ReadError::Missing(why) | ReadError::Other(why) => {
+            ReadError::TooLarge(why) | ReadError::Other(why) => {
                 self.reader.list_now.notify_one();
                 Some(why)
+            }
+            // The stream may come back as a new one, in which this shard's place means nothing. Only a listing can tell.
+            ReadError::Missing(why) => {
+                self.reader.set_fault((self.id.clone(), None), Some(why));
+                let mut listing = self.listing.clone();
+                listing.mark_unchanged();
+                self.reader.list_now.notify_one();
+                return self.stop.run_until_cancelled(listing.changed()).await?.ok();
             }
         };
         self.reader.set_fault((self.id.clone(), None), fault);

@@ -7,7 +7,7 @@ use auth::Caller;
 use base::{Error, Result, Timestamp};
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use uuid::Uuid;
 
 use super::{Sequence, StreamArn, cursor::Cursor};
@@ -17,8 +17,7 @@ use crate::Engine;
 const SEARCH_TIME: Duration = Duration::from_secs(10);
 const SHARDS_AT_ONCE: usize = 16;
 const PAGE: usize = 1000;
-/// DynamoDB does not say when a shard has no more, so this many empty pages in a row stand for that.
-const EMPTY_PAGES: usize = 10;
+const RETRY_AFTER: Duration = Duration::from_millis(200);
 /// A provider's clock may be this far behind ours, or round its times down by this much.
 const CLOCK_MARGIN: Duration = Duration::from_secs(60);
 
@@ -61,22 +60,20 @@ pub struct Start {
 
 impl Start {
     /// Returns a start that is yet to be [found](Engine::find_start).
-    pub fn new(id: Uuid, position: StartingPosition) -> Self {
-        Self { id, position, ..Self::default() }
+    pub fn new(position: StartingPosition) -> Self {
+        Self { position, ..Self::default() }
     }
 }
 
 /// Reads to the shard's end. Tells whether the cursor's last record is then the shard's.
 async fn reach_end(cursor: &mut Cursor<'_>) -> bool {
-    let mut empty_pages = 0;
-    while let Ok(read) = cursor.read(PAGE).await {
-        empty_pages = if read.records.is_empty() { empty_pages + 1 } else { 0 };
-        let is_full = read.records.len() == PAGE;
-        if read.has_ended || read.is_caught_up.map_or(empty_pages == EMPTY_PAGES, |it| it && !is_full) {
-            return !cursor.state.has_jumped;
+    loop {
+        match cursor.read(PAGE).await {
+            Ok(read) if read.has_ended || read.is_at_end => return !cursor.state.has_jumped,
+            Ok(_) => {}
+            Err(_) => sleep(RETRY_AFTER).await,
         }
     }
-    false
 }
 
 impl Engine {
@@ -89,7 +86,7 @@ impl Engine {
             Error::NotFound(_) => Error::invalid(format!("Stream not found: {}", stream.as_str())),
             other => other,
         })?;
-        start.incarnation = description.incarnation.clone();
+        (start.id, start.incarnation) = (cluster::new_id(), description.incarnation.clone());
         match start.position {
             StartingPosition::TrimHorizon => return Ok(()),
             StartingPosition::At(time) => {

@@ -10,7 +10,7 @@ use auth::{Credentials, sigv4::Signer};
 use aws_protocol::offload_if_large;
 use base::{Error, Result};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use http_client::Sender;
 use hyper::{
     Request, Response, StatusCode, Uri,
@@ -75,6 +75,12 @@ impl Provider {
         };
         let outcome = tokio::time::timeout(CALL_TIME, exchange).await.unwrap_or_else(|late| Err(late.into()));
         outcome.map_err(|why| {
+            if why.get_ref().is_some_and(|it| it.is::<LengthLimitError>()) {
+                return Error::TooLarge(format!(
+                    "The server for {} has a reply of over {MAX_REPLY_BYTES} bytes.",
+                    self.service
+                ));
+            }
             Error::Unavailable(format!("The server for {} at {} does not answer: {why}.", self.service, self.url))
         })
     }

@@ -25,6 +25,7 @@ impl From<Failure> for ReadError {
             | "ThrottlingException"
             | "KMSThrottlingException" => Self::Throttled(error.to_string()),
             _ if matches!(error, Error::NotFound(_)) => Self::Missing(error.to_string()),
+            _ if matches!(error, Error::TooLarge(_)) => Self::TooLarge(error.to_string()),
             _ => Self::Other(error.to_string()),
         }
     }

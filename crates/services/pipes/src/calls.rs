@@ -80,7 +80,7 @@ impl Pipes {
     /// Finds where a pipe from a stream begins.
     async fn start_of(&self, pipe: &Pipe) -> Result<Option<Start>> {
         let Source::Stream(stream) = pipe.plan(self.account())?.source else { return Ok(None) };
-        let mut start = Start::new(cluster::new_id(), stream.position);
+        let mut start = Start::new(stream.position);
         self.engine.find_start(&self.role_of(pipe), &stream.arn, &mut start).await.map(|()| Some(start))
     }
 

@@ -65,6 +65,9 @@ pub fn expand(template: &Template, mut function: Resource) -> Result<Vec<Resourc
             // SAM lets the role deliver to a destination that has a `Type`.
             let on_failure = mapping.properties.get_mut("DestinationConfig").and_then(|it| it.get_mut("OnFailure"));
             let typed = on_failure.and_then(|it| it.as_object_mut()?.shift_remove("Type").map(|_| it.clone()));
+            if typed.as_ref().is_some_and(|it| it["Destination"].is_null()) {
+                return Err(template.about(mapping, "Its OnFailure needs a Destination."));
+            }
             destinations.extend(typed);
         }
         made.extend(of_event);

@@ -8,9 +8,12 @@ mod arns;
 mod iterators;
 mod permissions;
 
+use std::time::Duration;
+
 use auth::AuthRequest;
 use aws_protocol::{ApiError, Reply, offload_if_large};
 use bytes::Bytes;
+use delivery::Engine;
 use futures_util::future::BoxFuture;
 use http_body_util::Full;
 use hyper::{
@@ -134,6 +137,11 @@ async fn pass_known(call: &Call<'_>, provider: &Provider, operation: &str) -> Re
     }
     let has_arns = arns::to_provider(&mut input, &ours, provider, call.region).await?;
     let mut reply = provider.send(call.region, for_the_provider(call), input.to_string().into()).await?;
+    // A reader knows a new stream of the same name by the time of its creation, which can be in whole seconds.
+    let engine = call.services.get::<Engine>();
+    if operation == "DeleteStream" && needed.iter().flat_map(|it| &it.resource).any(|arn| engine.reads_stream(arn)) {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
     if reply.status() == StatusCode::OK && (has_arns || !permissions::is_about_items(operation)) {
         let read = offload_if_large(reply.body(), || serde_json::from_slice::<Value>(reply.body()));
         if let Ok(mut output) = read {

@@ -25,7 +25,7 @@ impl Lambda {
         let account = &self.node.account;
         let name = FunctionName::parse(&input.function_name, None, region, account);
         self.authorize_mapping(caller, "lambda:CreateEventSourceMapping", None, name.as_ref().ok())?;
-        let (source, tags) = (Source::new(id, &input, account)?, input.tags.take().unwrap_or_default());
+        let (source, tags) = (Source::new(&input, account)?, input.tags.take().unwrap_or_default());
         let settings = mapping_settings(input);
         // AWS checks this before it looks for the function.
         source.queue().map_or(Ok(()), |_| check_fits_a_queue(&settings))?;
@@ -66,7 +66,7 @@ impl Lambda {
         if function.is_some() || input.enabled != Some(false) {
             role = Some(self.check_source(&old.source, function.as_ref().unwrap_or(&old.function)).await?);
         }
-        let role = role.filter(|_| input.destination_config.is_some());
+        let role = role.filter(|_| input.destination_config.is_some() || function.is_some());
         self.edit_mapping(caller, ACTION, &old.id.to_string(), |mapping| {
             mapping.function = function.unwrap_or_else(|| mapping.function.clone());
             if resets {

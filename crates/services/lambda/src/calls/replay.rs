@@ -57,7 +57,7 @@ struct FailureRecord {
 enum Input {
     Call(Option<FunctionName>, Bytes),
     Record(QueueName),
-    /// A stream's record is kept as an event.
+    /// A stream's record is kept as an event. That of a pipe has no function.
     StreamEvent(Option<FunctionName>, StreamArn, Bytes),
 }
 
@@ -91,6 +91,8 @@ impl Lambda {
             Input::Call(meant_for, event) => (None, meant_for, event),
             Input::StreamEvent(meant_for, source, event) => {
                 stream = Kept::read(&event, message_id).map(|kept| (source, kept));
+                let of_a_pipe = stream.as_ref().filter(|_| meant_for.is_none());
+                let event = of_a_pipe.map_or(event, |(source, kept)| kept.batch(source).event_of_a_pipe().into());
                 (None, meant_for, event)
             }
             Input::Record(source) => {

@@ -50,10 +50,10 @@ pub enum Source {
 
 impl Source {
     /// Takes the members of a new mapping. A stream's start is yet to be found.
-    pub fn new(id: Uuid, input: &CreateEventSourceMappingRequest, account: &Account) -> Result<Self> {
+    pub fn new(input: &CreateEventSourceMappingRequest, account: &Account) -> Result<Self> {
         let arn = input.event_source_arn.as_deref().ok_or_else(|| Error::invalid("Unrecognized event source."))?;
         if let Some(stream) = StreamArn::parse(arn, account) {
-            return Ok(Self::Stream(StreamSource::new(id, stream, input)?.into()));
+            return Ok(Self::Stream(StreamSource::new(stream, input)?.into()));
         }
         match Arn::parse(arn).map(|arn| arn.service) {
             Some("sqs") if input.starting_position.is_some() => {
@@ -90,7 +90,10 @@ impl Source {
 
     /// Tells whether the two are one queue or one stream, whatever their settings.
     pub fn is_same(&self, other: &Self) -> bool {
-        self.queue() == other.queue() && self.stream().map(|it| &it.arn) == other.stream().map(|it| &it.arn)
+        match self.stream().zip(other.stream()) {
+            Some((own, other)) => own.arn.is_same(&other.arn),
+            None => self == other,
+        }
     }
 }
 

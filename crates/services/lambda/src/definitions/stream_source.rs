@@ -6,7 +6,6 @@ use delivery::{
     stream::{Settings, Start, StartingPosition, StreamArn},
 };
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::destination;
 use crate::model::{CreateEventSourceMappingRequest, UpdateEventSourceMappingRequest};
@@ -22,7 +21,7 @@ pub struct StreamSource {
 }
 
 impl StreamSource {
-    pub(super) fn new(id: Uuid, arn: StreamArn, input: &CreateEventSourceMappingRequest) -> Result<Self> {
+    pub(super) fn new(arn: StreamArn, input: &CreateEventSourceMappingRequest) -> Result<Self> {
         let position = input.starting_position.ok_or_else(|| {
             Error::invalid(
                 "1 validation error detected: Value null at 'startingPosition' failed to satisfy constraint: Member must \
@@ -30,7 +29,7 @@ impl StreamSource {
             )
         })?;
         let position = StartingPosition::new(position.as_str(), input.starting_position_timestamp, &arn)?;
-        Ok(Self { arn, start: Start::new(id, position), settings: Settings::default(), on_failure: None })
+        Ok(Self { arn, start: Start::new(position), settings: Settings::default(), on_failure: None })
     }
 
     pub(super) fn with_defaults(self) -> Self {

@@ -101,9 +101,12 @@ pub fn mapping(stack: &StackBuilder, it: &Properties) -> Built {
         settings["DestinationConfig"] = Value::Null;
     }
     let members = with_members(&settings, [("FunctionName", json!(function.name)), ("EventSourceArn", json!(arn))]);
-    let source = from_properties(&members).and_then(|input| Source::new(Uuid::nil(), &input, stack.account()));
+    let source = from_properties(&members).and_then(|input| Source::new(&input, stack.account()));
     let source = source.map_err(|error| it.refusal(error))?;
-    let id = stack.services.and_then(|it| existing(it, &source, &function)).map_or_else(cluster::new_id, |it| it.id);
+    // A stream's mapping keeps its id, and with that its checkpoints, when it gets another function.
+    let before = stack.previous::<Mapping>(it).find(|(old, _)| stream.is_some() && old.source.is_same(&source));
+    let live = stack.services.and_then(|it| existing(it, &source, &function)).map(|it| it.id);
+    let id = live.or(before.map(|(old, _)| old.id)).unwrap_or_else(cluster::new_id);
     let mapping = Mapping { source, function, id, settings, tags: tags(it)? };
     let arn = mapping.definition(stack.account()).map_err(|error| it.refusal(error))?.arn(stack.account());
     let id = id.to_string();
@@ -161,15 +164,26 @@ impl Mapping {
         with_members(&self.settings, [("FunctionName", json!(self.function.name)), ("Tags", json!(self.tags))])
     }
 
+    fn live(&self, deploy: &Deploy) -> Option<Arc<definitions::Mapping>> {
+        match self.source {
+            Source::Queue(_) => existing(deploy, &self.source, &self.function),
+            Source::Stream(_) => deploy.get::<Lambda>().mapping(&deploy.server, &self.id.to_string()).ok(),
+        }
+    }
+
     fn live_id(&self, deploy: &Deploy) -> String {
-        existing(deploy, &self.source, &self.function).map(|mapping| mapping.id.to_string()).unwrap_or_default()
+        self.live(deploy).map(|mapping| mapping.id.to_string()).unwrap_or_default()
     }
 }
 
 #[async_trait]
 impl Resource for Mapping {
     fn physical_id(&self) -> PhysicalId {
-        PhysicalId::new(&self.function.region, format!("mapping from {} to {}", self.source, self.function))
+        let name = match &self.source {
+            Source::Queue(queue) => format!("mapping from {} to {}", queue.name(), self.function),
+            Source::Stream(stream) => format!("mapping {} from {}", self.id, stream.arn),
+        };
+        PhysicalId::new(&self.function.region, name)
     }
 
     fn depends_on(&self) -> Vec<PhysicalId> {
@@ -185,7 +199,7 @@ impl Resource for Mapping {
     }
 
     async fn exists(&self, deploy: &Deploy<'_>) -> Result<bool> {
-        Ok(existing(deploy, &self.source, &self.function).is_some())
+        Ok(self.live(deploy).is_some())
     }
 
     async fn put(&self, deploy: &Deploy<'_>, exists: bool) -> Result<()> {

@@ -62,7 +62,9 @@ impl Lambda {
 
     /// Deletes the checkpoints of the mappings that are gone.
     pub(super) async fn remove_checkpoints(&self) {
-        self.engine.remove_checkpoints(Kind::Mapping, |id, _| self.mappings.get(&id.to_string()).is_some()).await;
+        let exists =
+            |id, _: &str| self.mappings.list("").iter().filter_map(|it| it.source.stream()).any(|it| it.start.id == id);
+        self.engine.remove_checkpoints(Kind::Mapping, exists).await;
     }
 }
 

@@ -68,7 +68,9 @@ impl stream::Target for Target {
             Outcome::Failed(failure, _) => Some((at, failure)),
             _ => None,
         });
-        Ok(Attempted { failures: failures.collect(), ..Attempted::default() })
+        // A function that lists one record may not have looked at the later ones.
+        let has_taken_the_others = plan.target.awaited_function().is_none();
+        Ok(Attempted { failures: failures.collect(), has_taken_the_others, ..Attempted::default() })
     }
 
     fn report(&self, given_up: &GivenUp) -> Draft {
