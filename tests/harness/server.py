@@ -48,6 +48,8 @@ class Server:
         self.through = through
         root_key = {"YUKUE_ACCESS_KEY_ID": KEY_ID, "YUKUE_SECRET_ACCESS_KEY": SECRET}
         self.environment = clean_environment(**(root_key if environment is None else environment))
+        # Many tests end while a handler is still held.
+        self.environment.setdefault("YUKUE_STOP_TIMEOUT", "5s")
         self.host, self.port = "127.0.0.1", 0
         self.process = None
 

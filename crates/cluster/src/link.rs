@@ -180,6 +180,12 @@ impl Link {
         Ok(sender)
     }
 
+    /// Tells whether a node answers. Its refusal of a path that names no node is answer enough.
+    pub(crate) async fn reaches(&self, member: &Member) -> bool {
+        let ask = async { send(self.connect(member).await?, request("/", full_body(Bytes::new()))).await };
+        matches!(timeout(DIAL_TIMEOUT, ask).await, Ok(Ok(_)))
+    }
+
     /// Asks a node to catch up with the store, and succeeds once it has.
     pub(crate) async fn request_refresh(&self, member: &Member) -> Result<(), StoreError> {
         let reply = send(

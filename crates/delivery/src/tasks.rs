@@ -13,6 +13,8 @@ pub struct Tasks {
     pub stopping: CancellationToken,
     abandoned: CancellationToken,
     tracker: TaskTracker,
+    /// This has what callers have begun during a stop.
+    late: TaskTracker,
 }
 
 struct Unfinished<T: Send + 'static>(Option<BoxFuture<'static, T>>);
@@ -31,6 +33,7 @@ impl Tasks {
             stopping: node.lease().ended.child_token(),
             abandoned: CancellationToken::new(),
             tracker: TaskTracker::new(),
+            late: TaskTracker::new(),
         }
     }
 
@@ -47,18 +50,21 @@ impl Tasks {
     /// Runs such work in the caller's own task, which spares two switches of thread. It gets a task of its own only if
     /// the caller leaves.
     pub async fn run<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> Option<T> {
-        let task = self.tracker.track_future(self.abandoned.clone().run_until_cancelled_owned(task));
+        let tracker = if self.stopping.is_cancelled() { &self.late } else { &self.tracker };
+        let task = tracker.track_future(self.abandoned.clone().run_until_cancelled_owned(task));
         let mut unfinished = Unfinished(Some(Box::pin(task)));
         let result = unfinished.0.as_mut()?.await;
         unfinished.0 = None;
         result
     }
 
-    /// Starts no more work, and waits a little for what is under way.
+    /// Starts no more work, and waits for what is under way. Callers who keep coming add only a little to that.
     pub async fn drain(&self, grace: Duration) {
         self.stopping.cancel();
         self.tracker.close();
         let _ = tokio::time::timeout(grace, self.tracker.wait()).await;
+        self.late.close();
+        let _ = tokio::time::timeout(grace.min(crate::GRACE), self.late.wait()).await;
     }
 
     pub fn abandon(&self) {

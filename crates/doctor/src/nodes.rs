@@ -22,6 +22,12 @@ pub fn check_cluster(cluster: &Overview) -> Vec<Finding> {
             ],
         ));
     }
+    for node in cluster.nodes.iter().filter(|node| node.stands_aside) {
+        let problem = format!("The node at {} is cut off from another node or from a database.", node.address);
+        let consequence = "It has given its shards to the others, and fails its health check.";
+        let fix = "Mend the network, or its --advertise. It then serves again by itself.";
+        findings.push(Finding::new(Warning, "node_stands_aside", None, [&problem, consequence, fix]));
+    }
     for database in cluster.databases.iter().filter(|database| database.copies < 2) {
         let problem = format!("PostgreSQL at {} confirms a commit before any standby has it.", database.database);
         let consequence = "Unless its storage replicates underneath, losing that server loses acknowledged messages.";

@@ -8,7 +8,10 @@ use crate::Server;
 impl Server {
     pub(crate) fn health(&self) -> Reply {
         if self.local.node.cluster.as_ref().is_some_and(|cluster| !cluster.is_serving()) {
-            plain(StatusCode::SERVICE_UNAVAILABLE, "This node is starting, stopping, or cannot commit to PostgreSQL.\n")
+            plain(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "This node is starting, stopping, cut off from others, or cannot commit to PostgreSQL.\n",
+            )
         } else if let Some(trouble) = self.local.broker.health_problem() {
             plain(StatusCode::SERVICE_UNAVAILABLE, trouble)
         } else {

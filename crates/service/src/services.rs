@@ -105,9 +105,7 @@ impl Services {
 
     /// Handlers that are still running may call the server, so it must go on serving meanwhile.
     pub async fn drain(&self) {
-        for service in &self.running {
-            service.drain().await;
-        }
+        futures_util::future::join_all(self.running.iter().map(|service| service.drain())).await;
     }
 
     pub async fn abandon(&self) {

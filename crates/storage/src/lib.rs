@@ -109,6 +109,14 @@ pub enum Space {
 pub trait ShardHandle: Send + Sync {
     /// Returns the first `limit` records in `keys`, in order.
     async fn scan(&self, keys: Range<Key>, limit: usize) -> Result<Vec<(Key, Bytes)>>;
+    /// Returns all records of each range, which a store can do in one step.
+    async fn scan_all(&self, ranges: Vec<Range<Key>>) -> Result<Vec<Vec<(Key, Bytes)>>> {
+        let mut found = Vec::new();
+        for keys in ranges {
+            found.push(self.scan(keys, usize::MAX).await?);
+        }
+        Ok(found)
+    }
     /// Applies all of the batch or none of it. After an error, acquire the shard again to learn which.
     async fn commit(&self, batch: Batch) -> Result<()>;
     async fn read(&self, pack: PackId) -> Result<Option<Bytes>>;

@@ -17,9 +17,11 @@ pub type SessionId = u64;
 
 #[async_trait]
 pub trait Membership: Send + Sync {
-    /// Renews the node's lease, and removes the nodes whose leases have run out, which frees their assignments. All
-    /// heartbeats and all writes to the catalogue happen in one order.
+    /// Renews the node's lease, and removes the nodes whose leases have run out, which frees their assignments. Time in
+    /// which no node had a heartbeat does not count. All heartbeats and all writes to the catalogue happen in one order.
     async fn heartbeat(&self, heartbeat: Heartbeat) -> Result<MembershipSnapshot>;
+    /// Returns the positions of the further databases that don't answer now. The main one has the position 0.
+    async fn unreachable_databases(&self) -> Vec<usize>;
     /// Returns the same store, but its writes to the catalogue and to blobs are [fenced](crate::StoreError::Fenced)
     /// once the session no longer owns the assignment.
     fn fenced_by(&self, assignment: Assignment, session: SessionId) -> Arc<dyn Store>;

@@ -98,6 +98,8 @@ async fn the_last_change_to_a_key_or_a_pack_counts(open: Open<'_>) {
     let packs = vec![(1, some("x")), (2, Some(pack.clone())), (1, None)];
     handle.commit(Batch { records, cleared: vec![], packs }).await.unwrap();
     assert_eq!(handle.scan(0..9, 9).await.unwrap(), [(2, "c".into())]);
+    let each = [vec![], vec![(2, "c".into())], vec![], vec![(2, "c".into())]];
+    assert_eq!(handle.scan_all(vec![3..9, 0..3, 0..2, 2..3]).await.unwrap(), each);
     assert!((handle.read(1).await.unwrap(), handle.read(2).await.unwrap()) == (None, Some(pack)));
 }
 

@@ -1,6 +1,6 @@
 //! The flags of `yukue serve` that say how functions run.
 
-use std::{net::IpAddr, path::PathBuf, sync::Arc};
+use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::{builder::BoolishValueParser, value_parser};
 use ipnet::IpNet;
@@ -22,6 +22,9 @@ pub struct FunctionOptions {
     /// How many processes all functions together may run. By default it follows the host's memory.
     #[arg(long, env = "YUKUE_MAX_PROCESSES", value_name = "N", value_parser = value_parser!(u16).range(1..))]
     max_processes: Option<u16>,
+    /// How long a stop lets running handlers finish. What it cuts off runs again, and has spent no attempt.
+    #[arg(long, env = "YUKUE_STOP_TIMEOUT", default_value = "25s", value_name = "TIME", value_parser = stop_timeout)]
+    stop_timeout: Duration,
     /// Run a runtime, or all that start with NAME, through this runtime client. Can be repeated.
     #[arg(long, env = "YUKUE_RUNTIME", value_name = "NAME=COMMAND", value_delimiter = '\n', value_parser = command)]
     runtime: Vec<Arc<RuntimeCommand>>,
@@ -73,6 +76,7 @@ impl Options {
             endpoint,
             concurrency: flags.function_concurrency.into(),
             max_processes: flags.max_processes.map_or_else(runtime::default_max_processes, usize::from),
+            stop_timeout: flags.stop_timeout,
             sandbox: Sandbox::new(requirement, rules).into(),
             languages: languages::Options { commands: flags.runtime.clone(), packages_dir: flags.runtime_dir.path() },
             layer_folders: flags.layer.clone(),
@@ -83,6 +87,11 @@ impl Options {
 
 fn command(text: &str) -> Result<Arc<RuntimeCommand>, String> {
     text.parse().map(Arc::new)
+}
+
+fn stop_timeout(text: &str) -> Result<Duration, &'static str> {
+    let longest = Duration::from_secs(60 * 60);
+    base::span(text).filter(|time| *time <= longest).ok_or("expected a time from 0s to 1h, such as 90s")
 }
 
 fn existing(text: &str) -> std::io::Result<PathBuf> {

@@ -21,6 +21,8 @@ pub struct Leader {
     pub providers: Arc<external::Providers>,
     pub log_space: logs::LogSpace,
     pub template: Option<(PathBuf, StackOptions)>,
+    /// This is cancelled when a stop is to wait for no handler.
+    pub stop_now: CancellationToken,
 }
 
 impl Leader {
@@ -85,9 +87,7 @@ impl Leader {
             resign.run_until_cancelled(lease.ended.cancelled()).await;
         }
         // If another node has the services already, waiting would run more handlers than a function may have.
-        if !lease.ended.is_cancelled() {
-            services.drain().await;
-        }
+        lease.ended.run_until_cancelled(self.stop_now.run_until_cancelled(services.drain())).await;
         self.server.set_leader_services(None);
         services.abandon().await;
         services.flush().await;

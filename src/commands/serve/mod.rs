@@ -110,6 +110,7 @@ async fn serve(
         providers,
         log_space: options.functions.log_space,
         template,
+        stop_now: Default::default(),
     };
 
     let max_connections = descriptors * 3 / 4;

@@ -13,8 +13,9 @@ use super::{Sockets, leader::Leader};
 
 /// A stop waits this long for clients that are slow to send a request or to read its reply.
 const REQUEST_GRACE: Duration = Duration::from_secs(3);
-/// A stop waits this long for handlers and deliveries to end, and for their logs to be stored.
+/// After its handlers' time, a stop waits this long for them to be ended and for their logs to be stored.
 const LEADER_GRACE: Duration = Duration::from_secs(10);
+const QUIET_STOP: Duration = Duration::from_secs(1);
 /// A node that is starting the leader's services checks this often whether it has lost them meanwhile.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
@@ -39,6 +40,16 @@ impl Serving {
     }
 }
 
+/// A stop that takes a while says why, and how to end it at once.
+async fn until_second_signal(sockets: &mut Sockets) {
+    if timeout(QUIET_STOP, sockets.until_stop_signal()).await.is_err() {
+        tracing::info!(
+            "waiting for running handlers. Another SIGTERM or Ctrl-C cuts them off, at no cost to their messages"
+        );
+        sockets.until_stop_signal().await;
+    }
+}
+
 /// Greets once `deploying` is done. Returns the sockets if the server is to start again.
 pub async fn alone(
     server: &Arc<Server>,
@@ -60,9 +71,11 @@ pub async fn alone(
         outcome = starting => (outcome.is_err(), outcome),
         () = sockets.until_stop_signal() => (true, Ok(())),
     };
-    let sockets = (!is_stopping).then_some(sockets);
     if is_stopping {
-        services.drain().await;
+        tokio::select! {
+            () = services.drain() => {}
+            () = until_second_signal(&mut sockets) => {}
+        }
     }
     serving.close().await;
     if is_stopping {
@@ -71,7 +84,7 @@ pub async fn alone(
     services.abandon().await;
     // The store's files are closed only when the services are gone.
     server.set_leader_services(None);
-    outcome.map(|()| sockets)
+    outcome.map(|()| (!is_stopping).then_some(sockets))
 }
 
 pub async fn in_cluster(
@@ -97,7 +110,15 @@ pub async fn in_cluster(
         failure = &mut leading => failure,
         outcome = running => {
             resign.cancel();
-            outcome.and(timeout(LEADER_GRACE, leading).await.unwrap_or(Ok(())))
+            let hurrying = async {
+                until_second_signal(&mut sockets).await;
+                leader.stop_now.cancel();
+                std::future::pending().await
+            };
+            tokio::select! {
+                ended = timeout(leader.lambda.stop_timeout + LEADER_GRACE, leading) => outcome.and(ended.unwrap_or(Ok(()))),
+                never = hurrying => never,
+            }
         }
     };
     drop(sockets);

@@ -64,11 +64,8 @@ impl Settlement {
         failure.into_iter().for_each(|failure| queue.report_failure(cx, &handle, failure));
         match next {
             Next::Delete(reason) => return queue.delete(cx, &handle, &reason),
-            Next::ReturnAfter(wait) if queue.check_is_latest(cx, &handle).is_ok() => {
-                // The message may be gone, and otherwise returns by itself.
-                let _ = queue.change_visibility(cx, &handle, wait);
-            }
-            Next::ReturnAfter(_) | Next::Return => {}
+            Next::ReturnAfter(wait) => queue.return_after(cx, &handle, wait),
+            Next::Return => {}
         }
         Ok(())
     }

@@ -58,7 +58,7 @@ pub(crate) enum Hop {
 impl Trace {
     /// Returns how many attempts are missing just before the event at `index`, since a history keeps only some of them.
     pub fn attempts_left_out_before(&self, index: usize) -> u32 {
-        let previous = match self.events[..index].iter().rfind(|event| !event.is_simulated()) {
+        let previous = match self.events[..index].iter().rfind(|event| !event.is_placed_by_time()) {
             Some(Event { kind: EventKind::NotKept { .. } | EventKind::Dropped, .. }) => return 0,
             previous => previous.and_then(Event::attempt).unwrap_or(0),
         };

@@ -67,12 +67,15 @@ impl Shard {
         let (mut outcomes, mut held) = (Vec::new(), BTreeMap::<_, MoveOutcome>::new());
         let mut by_target: BTreeMap<QueueName, Vec<(Position, MovedMessage)>> = BTreeMap::new();
         let mut links = Vec::new();
+        self.prefetch(round.iter().map(|it| (it.location.pack, &it.shared_pack)).collect()).await;
+        let with_history = Vec::from_iter(round.iter().filter(|it| it.metadata.sent.is_none()).map(|it| it.position));
+        let mut histories = self.histories(&with_history).await?.into_iter();
         for Leaving { position, location, shared_pack, mut metadata } in round {
-            let Some(message) = self.read_or_set_aside(position, location, &shared_pack).await? else { continue };
             let history = match metadata.sent.take() {
                 Some(sent) => vec![sent],
-                None => history::with_start(self.history(position).await?, self.node.clock.now()),
+                None => history::with_start(histories.next().unwrap_or_default(), self.node.clock.now()),
             };
+            let Some(message) = self.read_or_set_aside(position, location, &shared_pack).await? else { continue };
             // A mapping links a message to its origin at the first failure. Any other consumer's is linked here.
             let is_linked = history.iter().filter_map(|event| event.failure()).any(|it| it.invocation.is_some());
             if let Some(origin) = Origin::of(&message).filter(|_| !is_linked && message.dead_letter_source.is_none()) {

@@ -83,7 +83,8 @@ impl Shard {
             if taken.iter().any(|(_, shared_pack)| !shared_pack.first.initialized()) {
                 cached = self.read_cached(&taken);
                 if cached.len() < taken.len() {
-                    Box::pin(self.prefetch(&taken[cached.len()..])).await;
+                    let packs = taken[cached.len()..].iter().map(|(taken, pack)| (taken.location.pack, pack)).collect();
+                    Box::pin(self.prefetch(packs)).await;
                 }
             }
             let mut cached = cached.into_iter();

@@ -75,11 +75,11 @@ impl Shard {
 
     /// Fetches the packs of a batch in one read of the store, if it has many that nobody has fetched. A pack that fails
     /// here is left to [`Self::read`].
-    pub(super) async fn prefetch(&self, taken: &[(Taken, SharedPack)]) {
+    pub(super) async fn prefetch(&self, packs: Vec<(PackId, &SharedPack)>) {
         // Messages that were sent together lie in one pack or two, which other receives may be fetching too.
         const MANY: usize = 3;
-        let missing = taken.iter().filter(|(_, shared_pack)| !shared_pack.first.initialized());
-        let missing = BTreeMap::from_iter(missing.map(|(taken, shared_pack)| (taken.location.pack, shared_pack)));
+        let missing =
+            BTreeMap::from_iter(packs.into_iter().filter(|(_, shared_pack)| !shared_pack.first.initialized()));
         let Some(handle) = (missing.len() >= MANY).then(|| self.handle().ok()).flatten() else { return };
         let found = handle.read_all(missing.keys().copied().collect()).await.unwrap_or_default();
         for ((pack, shared_pack), bytes) in missing.into_iter().zip(found) {
@@ -103,17 +103,26 @@ impl Shard {
         }
     }
 
-    /// Reads a message's history, oldest event first. A part that two reads find damaged is left out, since it must not
-    /// keep its message from moving.
+    /// Reads a message's history, oldest event first.
     pub async fn history(&self, position: Position) -> Result<Vec<Event>, StoreError> {
-        let handle = self.handle()?;
-        let keys = shard_state::history_keys(position);
-        let mut records = handle.scan(keys.clone(), usize::MAX).await?;
-        if !records.iter().all(|(_, record)| shard_state::has_valid_checksum(record)) {
-            handle.drop_caches().await;
-            records = handle.scan(keys, usize::MAX).await?;
+        Ok(self.histories(&[position]).await?.remove(0))
+    }
+
+    /// A part that two reads find damaged is left out, since it must not keep its message from moving.
+    pub async fn histories(&self, positions: &[Position]) -> Result<Vec<Vec<Event>>, StoreError> {
+        if positions.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(history::assembled(records.iter().filter_map(|(_, record)| shard_state::decode_json(record).ok()).collect()))
+        let (handle, ranges) =
+            (self.handle()?, Vec::from_iter(positions.iter().copied().map(shard_state::history_keys)));
+        let mut found = handle.scan_all(ranges.clone()).await?;
+        if !found.iter().flatten().all(|(_, record)| shard_state::has_valid_checksum(record)) {
+            handle.drop_caches().await;
+            found = handle.scan_all(ranges).await?;
+        }
+        let parts =
+            |records: Vec<(Key, Bytes)>| records.iter().filter_map(|it| shard_state::decode_json(&it.1).ok()).collect();
+        Ok(found.into_iter().map(parts).map(history::assembled).collect())
     }
 
     /// Reads the details of a batch's failures. There are none once they have been dropped.

@@ -2,6 +2,7 @@
 
 mod heartbeat;
 mod overview;
+mod reach;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -48,6 +49,8 @@ pub struct NodeConfig {
 enum Stage {
     Starting,
     Serving,
+    /// It is cut off from another node or from a database, and holds no assignment meanwhile.
+    Aside,
     Leaving,
     Gone,
 }
@@ -62,6 +65,8 @@ pub struct Member {
     /// This is a digest of [`NodeConfig::settings`].
     settings: String,
     stage: Stage,
+    #[serde(default)]
+    unreachable: reach::Unreachable,
 }
 
 pub enum Owner {
@@ -120,6 +125,7 @@ impl Cluster {
             version: env!("CARGO_PKG_VERSION").into(),
             settings: link.settings.clone(),
             stage: Stage::Starting,
+            unreachable: Default::default(),
         };
         let state = State {
             me,
@@ -143,6 +149,7 @@ impl Cluster {
             heartbeat_now: Notify::new(),
         });
         tokio::spawn(cluster.clone().keep_sending_heartbeats());
+        tokio::spawn(cluster.clone().keep_probing());
         cluster.catch_up().await?;
 
         // A node that was killed is listed until its lease has run out.

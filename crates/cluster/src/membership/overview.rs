@@ -22,6 +22,9 @@ pub struct NodeStatus {
     pub zone: Option<String>,
     pub version: String,
     pub is_serving: bool,
+    /// It is cut off from another node or from a database.
+    #[serde(default)]
+    pub stands_aside: bool,
     #[serde(rename = "is_lead")]
     pub is_leader: bool,
     pub shards: Vec<ShardId>,
@@ -50,6 +53,7 @@ impl Cluster {
             zone: member.zone.clone(),
             version: member.version.clone(),
             is_serving: member.stage == Stage::Serving,
+            stands_aside: member.stage == Stage::Aside,
             is_leader: state.owners.get(&LEADER) == Some(session),
             shards:
                 state.owners.range(..LEADER).filter(|(_, owner)| *owner == session).map(|(shard, _)| *shard).collect(),

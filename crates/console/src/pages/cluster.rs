@@ -33,7 +33,7 @@ pub fn show(ctx: &Context) -> Result<Reply> {
                 tbody { @for node in &cluster.nodes { tr {
                     td { (node.address) }
                     td { (node.zone.as_deref().unwrap_or("None given")) }
-                    td { @if !node.is_serving { "Starting or stopping" } @else if node.is_leader { "Leader" span.wide.muted { ": queues, and all other services" } } @else { "Queues" } }
+                    td { @if node.stands_aside { "Stands aside: it is cut off from a node or a database" } @else if !node.is_serving { "Starting or stopping" } @else if node.is_leader { "Leader" span.wide.muted { ": queues, and all other services" } } @else { "Queues" } }
                     td.wide { (node.version) }
                     td.number { (node.shards.len()) }
                 } } }

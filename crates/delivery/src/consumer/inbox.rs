@@ -46,7 +46,7 @@ impl Engine {
     /// Opens an inbox for its one consumer. It counts as the owner's until it is dropped.
     pub fn open_inbox(self: &Arc<Self>, queue: QueueName, owner: Option<Owner>) -> Arc<Inbox> {
         self.owners.0.lock().extend(owner.map(|owner| (queue.clone(), owner)));
-        let queue = QueueSource { engine: self.clone(), queue, caller: self.access.server(), time_needed: None };
+        let queue = QueueSource::new(self.clone(), queue, self.access.server());
         Arc::new(Inbox { queue, state: Mutex::default(), turn: Default::default() })
     }
 }

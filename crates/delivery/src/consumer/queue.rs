@@ -11,6 +11,8 @@ use queue::{
     limits::VisibilityTimeout,
 };
 
+use tokio::{sync::watch, time::Instant};
+
 use super::{HEARTBEAT, Outcome, Source};
 use crate::{Engine, RETRY_AFTER};
 
@@ -20,8 +22,8 @@ const GRACE: Duration = Duration::from_millis(500);
 const VISIBILITY_MARGIN: Duration = Duration::from_secs(30);
 /// This margin keeps a long back-off clear of the 12 hours that a message can stay hidden.
 const BACKOFF_MARGIN: Duration = Duration::from_secs(30);
-/// A settlement is tried this often, since giving up would deliver its messages again.
-const SETTLE_TRIES: usize = 10;
+/// A settlement is tried for this long, since giving up would deliver its messages again.
+const SETTLE_TIME: Duration = Duration::from_secs(15 * 60);
 
 pub struct QueueSource {
     pub engine: Arc<Engine>,
@@ -29,9 +31,17 @@ pub struct QueueSource {
     pub caller: Caller,
     /// A batch may take this long, even if the queue's visibility timeout is shorter.
     pub time_needed: Option<Duration>,
+    /// A batch that the server does not cut off ends within this time, unless it is kept hidden meanwhile.
+    pub ends_within: Option<Duration>,
+    /// Each settlement that waits for the store holds a receiver of this.
+    late_settlements: watch::Sender<()>,
 }
 
 impl QueueSource {
+    pub fn new(engine: Arc<Engine>, queue: QueueName, caller: Caller) -> Self {
+        Self { engine, queue, caller, time_needed: None, ends_within: None, late_settlements: watch::Sender::default() }
+    }
+
     pub(super) async fn receive(
         &self,
         max_messages: usize,
@@ -39,7 +49,9 @@ impl QueueSource {
         wait: Duration,
         visibility_timeout: Option<VisibilityTimeout>,
     ) -> Result<Vec<Received>> {
-        let request = Receive { max_messages, visibility_timeout, grace: GRACE, attempt_id: None, is_by_mapping: true };
+        let (grace, reports_within) = (GRACE, self.ends_within);
+        let request =
+            Receive { visibility_timeout, grace, is_by_mapping: true, reports_within, ..Receive::up_to(max_messages) };
         self.engine.broker.receive_within(&self.caller, &self.queue, &request, Some(wait), &mut bytes).await
     }
 
@@ -92,11 +104,13 @@ impl QueueSource {
     }
 
     async fn settle_with_retries(&self, settlements: Vec<Settlement>) -> Result<()> {
-        let mut tries_left = SETTLE_TRIES;
+        let (began, mut late) = (Instant::now(), None);
         loop {
-            tries_left -= 1;
             match self.engine.broker.settle(&self.caller, &self.queue, settlements.clone()).await {
-                Err(Error::Unavailable(_)) if tries_left > 0 => tokio::time::sleep(RETRY_AFTER).await,
+                Err(Error::Unavailable(_)) if began.elapsed() < SETTLE_TIME => {
+                    late.get_or_insert_with(|| self.late_settlements.subscribe());
+                    tokio::time::sleep(RETRY_AFTER).await;
+                }
                 entries => return Ok(entries?.into_iter().collect::<Result<(), _>>()?),
             }
         }
@@ -110,6 +124,8 @@ impl Source for QueueSource {
     }
 
     async fn take(&self, most: usize, bytes: usize, wait: Duration) -> Result<Vec<Received>> {
+        // After an outage, a receive would otherwise bring back the messages of batches that are done.
+        self.late_settlements.closed().await;
         let mut visibility_timeout = None;
         if let Some(needed) = self.time_needed {
             let (queue, _) = self.engine.broker.describe(&self.caller, &self.queue).await?;

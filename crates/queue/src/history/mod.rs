@@ -53,6 +53,10 @@ pub enum EventKind {
         new_id: Uuid,
         edited: bool,
     },
+    /// A stop, a crash or an outage of the server has ended an attempt, which does not count.
+    CutOff {
+        received_at: Timestamp,
+    },
     Simulated {
         anomaly: SimulatedEvent,
     },
@@ -168,8 +172,9 @@ impl Event {
         }
     }
 
-    pub fn is_simulated(&self) -> bool {
-        matches!(self.kind, EventKind::Simulated { .. })
+    /// Tells whether it has its place in a history by its time, and not by the number of an attempt.
+    pub fn is_placed_by_time(&self) -> bool {
+        matches!(self.kind, EventKind::Simulated { .. } | EventKind::CutOff { .. })
     }
 
     pub fn failure(&self) -> Option<&Failure> {
@@ -192,17 +197,14 @@ pub fn only_failed_with_its_batch(history: &[Event]) -> bool {
     informative.peek().is_some() && informative.all(|failure| failure.role() != BatchRole::Own)
 }
 
-/// Builds a history from its stored parts. Attempts are ordered by their numbers, and simulated events by their time.
+/// Builds a history from its stored parts. Attempts are ordered by their numbers, and other events by their time.
 pub fn assembled(parts: Vec<Vec<Event>>) -> Vec<Event> {
-    let (simulated_events, mut parts): (Vec<_>, Vec<_>) =
-        parts.into_iter().partition(|part| part.first().is_some_and(Event::is_simulated));
+    let (timed, mut parts): (Vec<_>, Vec<_>) =
+        parts.into_iter().partition(|part| part.first().is_some_and(Event::is_placed_by_time));
     parts.sort_by_key(|part| part.first().and_then(Event::attempt));
     let mut history = parts.concat();
-    for simulated in simulated_events.concat() {
-        history.insert(
-            history.iter().rposition(|event| event.at <= simulated.at).map_or(0, |before| before + 1),
-            simulated,
-        );
+    for new in timed.concat() {
+        history.insert(history.iter().rposition(|event| event.at <= new.at).map_or(0, |before| before + 1), new);
     }
     history
 }
@@ -257,6 +259,7 @@ impl fmt::Display for EventKind {
             }
             Self::Sent { queue } => write!(formatter, "Sent to {}", queue.name()),
             Self::Failed { number, failure, .. } => write!(formatter, "Attempt {number}: {}", failure.what_happened()),
+            Self::CutOff { .. } => write!(formatter, "The server cut an attempt off, so that does not count"),
             Self::Simulated { anomaly } => write!(formatter, "Simulated: {anomaly}"),
             Self::NotKept { events } => write!(formatter, "({} not kept)", counted(*events, "event")),
             Self::Dropped => write!(formatter, "(Its history until here was not kept, as the disk was nearly full)"),

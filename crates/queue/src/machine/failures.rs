@@ -1,6 +1,6 @@
 //! Records the failures of messages in their histories, and groups the messages by cause.
 
-use super::{Context, Queue, State};
+use super::{Context, Queue, Report, State};
 use crate::{
     Seq,
     history::{Cause, CauseId, Event, EventKind, Failure, FailureKind, SimulatedEvent},
@@ -8,7 +8,7 @@ use crate::{
 
 /// A history is stored in parts, so that adding to it needs no read. Part 0 says how the message came here. The first
 /// few attempts and the last few have a part each. So has each kind of simulated event, for each of the last few
-/// deliveries.
+/// deliveries. The last attempt that was cut off has the highest.
 pub type HistoryPart = u8;
 const FIRST_ATTEMPTS: u32 = 2;
 const LAST_ATTEMPTS: u32 = 8;
@@ -36,14 +36,21 @@ impl Queue {
     ) {
         let entry = self.entry(seq);
         let position = self.position(seq);
-        let number = receipt_count.saturating_sub(self.delivery(seq).inherited);
+        let delivery = self.delivery(seq);
+        // That attempt was not cut off after all. Its report was only late.
+        if delivery.report == Report::AwaitedAgain && receipt_count == delivery.count - 1 {
+            (delivery.inherited, delivery.report) = (delivery.inherited - 1, Report::Awaited);
+        }
+        let number = receipt_count.saturating_sub(delivery.inherited);
         if number == 0 {
             return;
         }
         self.begin_history(cx, seq);
         let event = event(number);
         let delivery = self.delivery(seq);
-        delivery.is_failure_recorded |= receipt_count == delivery.count;
+        if receipt_count == delivery.count {
+            delivery.report = Report::Recorded;
+        }
         let before = delivery.cause;
         let after = event.failure().map(|failure| failure.cause(delivery.cause));
         delivery.cause = after;
@@ -79,20 +86,33 @@ impl Queue {
 
     /// The end of a visibility timeout writes nothing, so the last attempt may have failed without a record yet.
     pub(super) fn unrecorded_timeout(&self, seq: Seq) -> Option<Event> {
-        let delivery = self.messages.deliveries.get(&seq).filter(|it| !it.is_failure_recorded && it.tries() > 0)?;
+        let delivery =
+            self.messages.deliveries.get(&seq).filter(|it| it.report != Report::Recorded && it.tries() > 0)?;
         let failure = Failure::plain(FailureKind::VisibilityRanOut).into();
-        let kind =
-            EventKind::Failed { number: delivery.tries(), received_at: self.timeline.wall(delivery.last_at), failure };
+        let (number, received_at) = (delivery.tries(), self.timeline.wall(delivery.last_at));
+        let kind = match delivery.report.is_awaited() {
+            true => EventKind::CutOff { received_at },
+            false => EventKind::Failed { number, received_at, failure },
+        };
         (self.entry(seq).state == State::Visible && !self.is_inbox)
             .then_some(Event { at: self.timeline.wall(delivery.hidden_until), kind })
     }
 
-    /// Records that the last visibility timeout ran out. This must run before anything else happens to the message.
-    pub(super) fn record_timeout(&mut self, cx: &mut Context, seq: Seq) {
-        if let Some(event) = self.unrecorded_timeout(seq) {
-            let count = self.delivery(seq).count;
+    /// Records that the last visibility timeout ran out. This must run before anything else happens to the message. It
+    /// tells whether the attempt was cut off, which is then not counted.
+    pub(super) fn record_timeout(&mut self, cx: &mut Context, seq: Seq) -> bool {
+        let Some(event) = self.unrecorded_timeout(seq) else { return false };
+        let delivery = self.delivery(seq);
+        let (count, was_cut_off) = (delivery.count, delivery.report.is_awaited());
+        if was_cut_off {
+            (delivery.inherited, delivery.report) = (delivery.inherited + 1, Report::Recorded);
+            self.begin_history(cx, seq);
+            cx.journal.history_changed(self.position(seq), HistoryPart::MAX, &[event]);
+            cx.journal.changed(self.entry(seq).location);
+        } else {
             self.record_failure(cx, seq, count, |_| event);
         }
+        was_cut_off
     }
 
     pub(super) fn regroup(&mut self, seq: Seq, from: Option<Cause>, to: Option<Cause>) {

@@ -77,7 +77,7 @@ pub struct Stored<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     pub count: u32,
-    /// This many of `count` were in earlier queues, or of simulated copies. They don't count toward `maxReceiveCount`.
+    /// This many of `count` were in earlier queues, of simulated copies, or cut off. They don't count toward `maxReceiveCount`.
     pub inherited: u32,
     /// The time at which the message came here as a dead letter, or else 0.
     pub moved_at: Timestamp,
@@ -87,9 +87,29 @@ pub struct Delivery {
     pub timeout_secs: u16,
     pub hidden_until: Timestamp,
     pub attempt: Option<Box<Attempt>>,
-    /// This is true if the history says why the last receive failed.
-    pub is_failure_recorded: bool,
+    pub report: Report,
     pub cause: Option<Cause>,
+}
+
+/// What is known of how the last receive has ended. It is stored by its number, and format 1 has the first two as a `bool`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Report {
+    /// If the message returns, its consumer has let it.
+    #[default]
+    Missing,
+    /// The history says why it failed.
+    Recorded,
+    /// The server's own consumer has the message, and reports every failure. So if it returns without a report, the server
+    /// has cut the attempt off.
+    Awaited,
+    /// The same, and the receive before this one was taken to be cut off. Its report may yet come.
+    AwaitedAgain,
+}
+
+impl Report {
+    pub fn is_awaited(self) -> bool {
+        matches!(self, Self::Awaited | Self::AwaitedAgain)
+    }
 }
 
 impl Delivery {
@@ -98,10 +118,15 @@ impl Delivery {
         self.count - self.inherited
     }
 
+    /// Returns the attempts that are spent, should the message return now.
+    pub fn spent(&self) -> u32 {
+        self.tries().saturating_sub(self.report.is_awaited().into())
+    }
+
     /// Tells whether the message has failed three times. In a standard queue it then returns at the back, so that it
     /// can't block the rest, and it no longer counts as the oldest message.
     pub fn is_poison(&self) -> bool {
-        self.tries() >= 3
+        self.spent() >= 3
     }
 }
 

@@ -49,7 +49,7 @@ pub use dedup::DeduplicationEntry;
 pub use definition::Definition;
 pub use failures::{CauseCount, HistoryPart};
 use index::{Entry, Index};
-pub use journal::{Attempt, Context, Delivery, Discarded, Journal, Location, ReadOrder, Stored};
+pub use journal::{Attempt, Context, Delivery, Discarded, Journal, Location, ReadOrder, Report, Stored};
 pub use metrics::{QueueMetrics, Traffic};
 use moves::Route;
 pub use moves::{MoveMetadata, MoveOutcome, MovedMessage, OutboxSeq, PendingMove};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Context, Queue, State};
+use super::{Context, Queue, Report, State};
 use crate::{
     Receipt, Refusal, Seq,
     history::{Event, EventKind, Failure, FailureKind, RemovalReason},
@@ -35,6 +35,25 @@ impl Queue {
 
     /// Sets the deadline of the message's latest delivery. On a standard queue, an older handle can do that too.
     pub fn change_visibility(&mut self, cx: &mut Context, handle: &str, timeout: Duration) -> Result<(), Refusal> {
+        let (seq, before) = self.hide_for(cx, handle, timeout)?;
+        // A handler that has its message return early has spent the attempt itself.
+        let delivery = self.delivery(seq);
+        if delivery.report.is_awaited() && delivery.hidden_until < before {
+            delivery.report = Report::Missing;
+        }
+        Ok(())
+    }
+
+    /// Changes the visibility for the server's own consumer. That has no effect if the message is gone or has been received
+    /// again, so a late worker can't cut another one's time short.
+    pub fn return_after(&mut self, cx: &mut Context, handle: &str, wait: Duration) {
+        if self.check_handle(cx, handle).is_ok_and(|(_, status)| status != HandleStatus::Superseded) {
+            let _ = self.hide_for(cx, handle, wait);
+        }
+    }
+
+    /// Returns the message, and the deadline that it had.
+    fn hide_for(&mut self, cx: &mut Context, handle: &str, timeout: Duration) -> Result<(Seq, Timestamp), Refusal> {
         let (receipt, status) = self.check_handle(cx, handle)?;
         let seq = receipt.position.seq;
         // A message has no delivery if its only receive was undone.
@@ -45,16 +64,12 @@ impl Queue {
             let reason = "Total VisibilityTimeout for the message is beyond the limit [43200 seconds]";
             return Err(Refusal::value("VisibilityTimeout", timeout.as_secs(), reason));
         }
+        let before = self.delivery(seq).hidden_until;
         self.put_in_flight(cx, seq, cx.now + timeout);
-        if timeout.is_zero() && !self.delivery(seq).is_failure_recorded {
+        if timeout.is_zero() && self.delivery(seq).report != Report::Recorded {
             self.record_failed_delivery(cx, self.taken(seq).receipt, Failure::plain(FailureKind::Released));
         }
-        Ok(())
-    }
-
-    /// Refuses a handle whose message has been received again since.
-    pub fn check_is_latest(&self, cx: &Context, handle: &str) -> Result<(), Refusal> {
-        if self.check_handle(cx, handle)?.1 == HandleStatus::Superseded { Err(not_available(handle)) } else { Ok(()) }
+        Ok((seq, before))
     }
 
     /// Records why a delivery failed, even a superseded one, if its message is still here.
@@ -83,7 +98,7 @@ impl Queue {
         self.delivery(seq).count -= 1;
         self.set_state(seq, State::Visible);
         let delivery = self.delivery(seq);
-        (delivery.hidden_until, delivery.is_failure_recorded) = (cx.now, true);
+        (delivery.hidden_until, delivery.report) = (cx.now, Report::Recorded);
         if self.delivery(seq).count == 0 {
             self.messages.deliveries.remove(&seq);
         }
@@ -99,7 +114,10 @@ impl Queue {
         let status = self.status(receipt.position.seq, receipt);
         let too_old =
             status != HandleStatus::InFlight && cx.now.since(receipt.received_at) > VisibilityTimeout::MAX.duration();
-        if too_old || self.is_fifo() && status != HandleStatus::InFlight && !self.may_repeat(cx, receipt, status) {
+        // The server's own consumer can be late through an outage, and nobody else has had the message since.
+        let is_live = status == HandleStatus::InFlight
+            || status == HandleStatus::TimedOut && self.messages.deliveries[&receipt.position.seq].report.is_awaited();
+        if too_old || self.is_fifo() && !is_live && !self.may_repeat(cx, receipt, status) {
             return Err(Refusal::ExpiredHandle(handle.into()));
         }
         Ok((receipt, status))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Context, Delivery, Location, Queue, Route, State, simulation::Server};
+use super::{Attempt, Context, Delivery, Location, Queue, Report, Route, State, simulation::Server};
 use crate::{
     QueueName, Receipt, Refusal, Seq,
     limits::{DEDUPLICATION_WINDOW, VisibilityTimeout, check_token},
@@ -23,11 +23,21 @@ pub struct Receive {
     pub attempt_id: Option<String>,
     /// A mapping's receives are no sign that a client consumes the queue.
     pub is_by_mapping: bool,
+    /// The server's own consumer reports a failure within this time. If the messages stay hidden as long, an attempt that it
+    /// does not report costs them nothing.
+    pub reports_within: Option<Duration>,
 }
 
 impl Receive {
     pub fn up_to(max_messages: usize) -> Self {
-        Self { max_messages, visibility_timeout: None, grace: Duration::ZERO, attempt_id: None, is_by_mapping: false }
+        Self {
+            max_messages,
+            visibility_timeout: None,
+            grace: Duration::ZERO,
+            attempt_id: None,
+            is_by_mapping: false,
+            reports_within: None,
+        }
     }
 }
 
@@ -75,8 +85,9 @@ impl Queue {
             }
             None => {
                 let most = most.div_ceil(copies);
+                let is_awaited = request.reports_within.is_some_and(|time| cx.now + time <= until);
                 let asked = self.servers_to_ask(is_short);
-                let taken = self.take(cx, (most, max_bytes / copies), asked.as_deref(), until, exists);
+                let taken = self.take(cx, (most, max_bytes / copies), asked.as_deref(), (until, is_awaited), exists);
                 asked.iter().for_each(|asked| self.mark_passed(cx, asked, &taken, most));
                 taken
             }
@@ -111,7 +122,7 @@ impl Queue {
         cx: &mut Context,
         (max_messages, max_bytes): (usize, usize),
         asked: Option<&[Server]>,
-        until: Timestamp,
+        (until, is_awaited): (Timestamp, bool),
         exists: impl Fn(&QueueName) -> bool,
     ) -> Vec<Seq> {
         let mut taken = Vec::with_capacity(max_messages.min(crate::batch::MAX_ENTRIES));
@@ -137,13 +148,18 @@ impl Queue {
             if bytes > max_bytes && !taken.is_empty() {
                 break;
             }
-            self.record_timeout(cx, seq);
+            let was_cut_off = self.record_timeout(cx, seq);
             let first_at = self.timeline.wall(cx.now);
             let delivery = self.messages.deliveries.entry(seq).or_insert(Delivery { first_at, ..Delivery::default() });
             // An inbox's consumer receives ahead, and again after a restart. So only a reported failure spends an attempt.
-            delivery.inherited += u32::from(self.is_inbox && !delivery.is_failure_recorded && delivery.tries() > 0);
-            (delivery.count, delivery.last_at, delivery.is_failure_recorded) =
-                (delivery.count.saturating_add(1), cx.now, false);
+            delivery.inherited +=
+                u32::from(self.is_inbox && delivery.report != Report::Recorded && delivery.tries() > 0);
+            (delivery.count, delivery.last_at) = (delivery.count.saturating_add(1), cx.now);
+            delivery.report = match (is_awaited, was_cut_off) {
+                (false, _) => Report::Missing,
+                (true, false) => Report::Awaited,
+                (true, true) => Report::AwaitedAgain,
+            };
             delivery.timeout_secs = until.since(cx.now).as_secs() as u16;
             self.meter.totals.received += 1;
             self.meter.traffic.received.add(1.0);
@@ -157,7 +173,7 @@ impl Queue {
     pub(super) fn dead_letter_target(&self, seq: Seq) -> Option<&QueueName> {
         let policy = self.definition.settings.redrive.as_ref()?;
         let delivery = self.messages.deliveries.get(&seq)?;
-        if delivery.tries() < policy.max_receive_count.get() {
+        if delivery.spent() < policy.max_receive_count.get() {
             return None;
         }
         self.definition.settings.effective_redrive(&self.definition.name).map(|policy| &policy.target)

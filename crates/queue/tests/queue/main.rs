@@ -1,5 +1,6 @@
 //! Tests of the queue's rules, on virtual time and a fake journal.
 
+mod cut_off;
 mod dead_letters;
 mod fairness;
 mod fifo;

@@ -52,9 +52,6 @@ pub static SERVICE: Definition = Definition {
     },
 };
 
-/// How long a stop lets running handlers finish. What they haven't finished by then comes back from its queue.
-const HANDLER_GRACE: Duration = Duration::from_secs(5);
-
 pub struct Lambda {
     node: Arc<Node>,
     broker: Arc<Broker>,
@@ -69,6 +66,8 @@ pub struct Lambda {
     recorder: Arc<Recorder>,
     /// These are the consumers, and the running invocations.
     tasks: Tasks,
+    /// A stop lets running handlers finish for this long. What it cuts off returns, and has spent no attempt.
+    pub stop_timeout: Duration,
 }
 
 impl Lambda {
@@ -80,6 +79,7 @@ impl Lambda {
         let observer = move |old: Option<&_>, new: Option<&_>| observed.update(old, new);
         let functions = Table::<Function>::open_observed(&node, "functions", Box::new(observer))?;
         let mappings = Table::open(&node, "mappings")?;
+        let stop_timeout = options.stop_timeout;
         let host = Host::open(node.clone(), access, logs, options)?;
         let mut uploads = HashSet::from_iter(functions.list("").iter().flat_map(|function| function.uploads()));
         uploads.extend(host.layers.list("").iter().flat_map(|it| it.versions.values()).map(|it| it.code.upload));
@@ -96,6 +96,7 @@ impl Lambda {
             layer_use: RwLock::default(),
             engine,
             recorder,
+            stop_timeout,
         });
         started.update_pools();
         started.engine.connect_functions(Arc::downgrade(&started) as Weak<Self>);
@@ -115,9 +116,9 @@ impl Lambda {
 
 #[async_trait]
 impl Service for Lambda {
-    /// Takes no more work from queues, and waits a little for what is running.
+    /// Takes no more work from queues, and waits for what is running.
     async fn drain(&self) {
-        self.tasks.drain(HANDLER_GRACE).await;
+        self.tasks.drain(self.stop_timeout).await;
     }
 
     /// Ends every process, busy or idle. If that were left to tokio's shutdown, a process could lose its

@@ -1,6 +1,6 @@
 //! What the operator decides about how functions run.
 
-use std::{path::PathBuf, str::FromStr, sync::Arc};
+use std::{path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 use crate::LayerFolder;
 
@@ -14,6 +14,8 @@ pub struct Options {
     pub concurrency: usize,
     /// How many processes all functions together may run.
     pub max_processes: usize,
+    /// A stop lets running handlers finish for this long.
+    pub stop_timeout: Duration,
     pub sandbox: Arc<sandbox::Sandbox>,
     pub languages: runtime::languages::Options,
     pub layer_folders: Vec<LayerFolder>,

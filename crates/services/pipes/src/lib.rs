@@ -13,7 +13,7 @@ mod definitions;
 pub mod resources;
 mod workers;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use auth::Access;
@@ -38,9 +38,6 @@ pub static SERVICE: Definition = Definition {
         })
     },
 };
-
-/// A stop lets running batches finish for this long. The others come back from their queues.
-const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Pipes {
     node: Arc<Node>,
@@ -83,7 +80,7 @@ impl Pipes {
 #[async_trait]
 impl Service for Pipes {
     async fn drain(&self) {
-        self.tasks.drain(GRACE).await;
+        self.tasks.drain(self.lambda.stop_timeout).await;
     }
 
     async fn abandon(&self) {

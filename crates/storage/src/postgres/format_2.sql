@@ -38,4 +38,21 @@ create table yukue.lost_commits (
   noticed_at timestamptz not null default now()
 );
 
+-- Time in which no node had a heartbeat is not held against any lease, since the database may have been away. After a long
+-- outage, all nodes also get a while to connect again. A heartbeat calls this just before `beat`.
+alter table yukue.counter add column heartbeat_at timestamptz;
+create function yukue.excuse_silence(_lease_secs float8) returns float8 language plpgsql as $$
+declare
+  _silence interval := clock_timestamp() - (select heartbeat_at from yukue.counter for update);
+begin
+  update yukue.counter set heartbeat_at = clock_timestamp();
+  if _silence > interval '1 second' then
+    update yukue.nodes set expires_at = greatest(
+      expires_at + _silence - interval '0.5 seconds',
+      case when _silence > interval '3 seconds' then clock_timestamp() + interval '4 seconds' end
+    );
+  end if;
+  return _lease_secs;
+end $$;
+
 update yukue.stamp set format = 2;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::join_all;
 
 use super::{Postgres, database::Pool, losses, text};
 use crate::{Assignment, Heartbeat, Membership, MembershipSnapshot, Replication, Result, SessionId, Store};
@@ -25,7 +26,7 @@ impl Membership for Postgres {
         ];
         let sql = "select *, (select coalesce(sum(commits), 0)::int8 from yukue.lost_commits \
                    where noticed_at > now() - interval '7 days') as lost_commits \
-                   from yukue.beat($1, $2, $3, $4, $5, $6, $7)";
+                   from yukue.beat($1, $2, $3, yukue.excuse_silence($4), $5, $6, $7)";
         let row = self.main_database().write(Pool::Membership, sql, parameters).await?.remove(0);
         self.databases.iter().for_each(|database| losses::check_if_due(database, self.main_database()));
 
@@ -43,6 +44,11 @@ impl Membership for Postgres {
             changes: changes.collect::<Result<_>>()?,
             lost_commits: number("lost_commits"),
         })
+    }
+
+    async fn unreachable_databases(&self) -> Vec<usize> {
+        let probes = self.databases[1..].iter().map(|it| it.read(Pool::Membership, "select 1", parameters![]));
+        (1..).zip(join_all(probes).await).filter(|(_, answer)| answer.is_err()).map(|(number, _)| number).collect()
     }
 
     fn fenced_by(&self, assignment: Assignment, session: SessionId) -> Arc<dyn Store> {

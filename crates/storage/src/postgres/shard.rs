@@ -68,6 +68,21 @@ impl ShardHandle for PostgresShardHandle {
         Ok(rows.iter().map(|row| (row.get::<_, Uuid>(0).as_u128(), Bytes::copy_from_slice(row.get(1)))).collect())
     }
 
+    async fn scan_all(&self, ranges: Vec<Range<Key>>) -> Result<Vec<Vec<(Key, Bytes)>>> {
+        // The inner `order by` also keeps the planner from joining by a scan of the whole shard.
+        let sql = "select number, key, value from unnest($2::uuid[], $3::uuid[]) with ordinality as range(low, high, number), \
+                   lateral (select key, value from yukue.records where shard = $1 and key >= low and key < high order by key) found \
+                   order by number, key";
+        let (from, to): (Vec<_>, Vec<_>) =
+            ranges.iter().map(|it| (Uuid::from_u128(it.start), Uuid::from_u128(it.end))).unzip();
+        let mut found = vec![Vec::new(); ranges.len()];
+        for row in self.database.read(Pool::Shards, sql, parameters![self.takeover.shard, from, to]).await? {
+            let record = (row.get::<_, Uuid>(1).as_u128(), Bytes::copy_from_slice(row.get(2)));
+            found[row.get::<_, i64>(0) as usize - 1].push(record);
+        }
+        Ok(found)
+    }
+
     async fn commit(&self, batch: Batch) -> Result<()> {
         let (mut keys, mut values, mut gone_keys) = (Vec::new(), Vec::new(), Vec::new());
         for (key, value) in last_of_each(batch.records) {

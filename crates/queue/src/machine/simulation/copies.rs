@@ -84,7 +84,7 @@ impl Queue {
         }
         // The delivery has not failed, so it must not bring the message closer to its dead-letter queue.
         let delivery = self.delivery(seq);
-        (delivery.is_failure_recorded, delivery.inherited) = (true, delivery.inherited + 1);
+        (delivery.report, delivery.inherited) = (crate::machine::Report::Recorded, delivery.inherited + 1);
         self.record_simulated(cx, seq, SimulatedEvent::DeleteMissedACopy);
         true
     }

@@ -123,12 +123,9 @@ impl Lambda {
         };
         let second = target.second_version().map(|(second, weight)| (poller_of(second), weight));
         let timeouts = second.iter().map(|(it, _)| &it.target).chain([&target]).map(|it| it.version.config.timeout());
-        let source = QueueSource {
-            engine: self.engine.clone(),
-            queue: queue.clone(),
-            caller: self.role_of(&target),
-            time_needed: timeouts.max().filter(|_| mapping.window_secs > 0).map(|timeout| mapping.window() + timeout),
-        };
+        let mut source = QueueSource::new(self.engine.clone(), queue.clone(), self.role_of(&target));
+        source.ends_within = timeouts.max().map(|timeout| mapping.window() + timeout);
+        source.time_needed = source.ends_within.filter(|_| mapping.window_secs > 0);
         let consumer = Consumer {
             source: Arc::new(source),
             target: Arc::new(Pollers { main: poller_of(target), second }),

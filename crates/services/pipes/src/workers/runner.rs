@@ -78,9 +78,10 @@ impl Pipes {
             Source::Queue(queue) => (queue.clone(), *batch_size, *window),
             Source::Stream(stream) => return runner.read_stream(stream).await,
         };
-        let time_needed = (!window.is_zero()).then(|| window + DELIVERY_TIME);
-        let caller = runner.role.clone();
-        let source = Arc::new(QueueSource { engine: self.engine.clone(), queue: queue.clone(), caller, time_needed });
+        let mut source = QueueSource::new(self.engine.clone(), queue.clone(), runner.role.clone());
+        source.ends_within = Some(window + DELIVERY_TIME);
+        source.time_needed = source.ends_within.filter(|_| !window.is_zero());
+        let source = Arc::new(source);
         let free = Arc::new(Semaphore::new(BATCHES_AT_ONCE));
         let target = Arc::new(Batches { runner, queue, free, last_warning: Mutex::default() });
         let loops = if window.is_zero() { RECEIVE_LOOPS } else { 1 };
