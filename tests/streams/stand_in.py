@@ -90,7 +90,10 @@ class Provider(StandIn):
             return error("ValidationException")
         if self.faults:
             return error(self.faults.pop(0))
-        is_closed, later = bool(shard["end"]), [it for it in shard["records"] if it[0] > after]
+        is_closed, later = (
+            any(it["parent"] == name for it in self.shards.values()),
+            [it for it in shard["records"] if it[0] > after],
+        )
         page = [] if empty < self.empty_pages else later[: min(self.page, given["Limit"])]
         output = {"Records": [(of_table if is_table else of_kinesis)(*record) for record in page]}
         if not is_table:

@@ -124,3 +124,12 @@ def test_a_record_that_is_about_to_expire_takes_no_fresh_one_along(staged, provi
 def test_the_doctor_names_a_mapping_whose_function_is_gone(staged):
     consume(staged.cloud, KINESIS).api("delete_function")
     assert "It has been deleted" in staged.yukue.findings()["stream_not_read"]["problem"]
+
+
+def test_an_open_shard_that_names_an_end_is_read_on(staged, provider):
+    provider.put("a")
+    provider.shards["shardId-0"]["end"] = str(provider.shards["shardId-0"]["records"][0][0])
+    function = consume(staged.cloud, TABLE)
+    texts(function, 1)
+    provider.put("b")
+    assert texts(function, 2) == ["a", "b"]

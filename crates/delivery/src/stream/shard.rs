@@ -1,6 +1,12 @@
 //! Reads one shard into its buffer while its lanes deliver from there, and stores its checkpoint.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use tokio::{
@@ -42,6 +48,9 @@ pub struct Shard {
     checkpoint_name: String,
     /// Whoever has this lock stores what all lanes have done by then.
     stored: Mutex<Checkpoint>,
+    /// This counts the writes that have begun. The other has the number of the last that is durable.
+    writes_begun: AtomicU64,
+    writes_done: AtomicU64,
 }
 
 /// Returns the shard's id once all of it is done, or `None` if it is stopped before that.
@@ -67,7 +76,17 @@ pub async fn run(
     let limits =
         Limits { lanes, batch_size: *batch_size, max_bytes: *max_bytes, tumbling_secs: settings.tumbling_secs };
     let buffer = watch::Sender::new(Buffer::new(limits, loaded.clone()));
-    let shard = Shard { reader, id, listing, stop, buffer, checkpoint_name: name, stored: loaded.into() };
+    let shard = Shard {
+        reader,
+        id,
+        listing,
+        stop,
+        buffer,
+        checkpoint_name: name,
+        stored: loaded.into(),
+        writes_begun: 0.into(),
+        writes_done: 0.into(),
+    };
 
     let delivering = join_all((0..lanes).map(|number| Lane { shard: &shard, number }.run()));
     tokio::join!(shard.read(limits), delivering);
@@ -87,8 +106,14 @@ impl Shard {
 
     /// Returns once all that is done is durable, or `None` if it is stopped while the store fails.
     pub async fn store(&self) -> Option<()> {
+        let begun_before = self.writes_begun.load(SeqCst);
         let (mut stored, mut has_failed) = (self.stored.lock().await, false);
+        // A write that began during the wait has covered this lane too.
+        if self.writes_done.load(SeqCst) > begun_before {
+            return Some(());
+        }
         loop {
+            let number = self.writes_begun.fetch_add(1, SeqCst) + 1;
             let checkpoint = self.buffer.borrow().checkpoint();
             if checkpoint == *stored && !has_failed {
                 return Some(());
@@ -100,6 +125,7 @@ impl Shard {
             }
             if written.is_ok() {
                 *stored = checkpoint;
+                self.writes_done.store(number, SeqCst);
                 return Some(());
             }
             has_failed = true;

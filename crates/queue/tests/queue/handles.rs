@@ -52,8 +52,10 @@ fn an_older_standard_handle_acts_on_the_latest_delivery() {
     let mut queue = Scenario::standard();
     let older = send_and_receive(&mut queue);
     let newer = queue.after(secs(30)).receive().only();
-    assert_eq!(queue.try_run(|queue, cx| queue.check_is_latest(cx, &older.handle)), not_available(&older));
-    assert_eq!(queue.try_run(|queue, cx| queue.check_is_latest(cx, &newer.handle)), Ok(()));
+    // The server's own consumer moves the deadline only of the delivery that it has.
+    queue.run(|queue, cx| queue.return_after(cx, &newer.handle, secs(60)));
+    queue.run(|queue, cx| queue.return_after(cx, &older.handle, secs(1)));
+    queue.after(secs(59)).receive().yields_nothing();
 
     queue.change_visibility(&older, secs(0)).unwrap();
     queue.receive().yields(["a"]).with_receive_count(3);

@@ -1,6 +1,6 @@
 //! Reads Kinesis's streams and those of tables for the delivery engine, and writes their records as Lambda does.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use async_trait::async_trait;
 use base::{Error, Result};
@@ -107,7 +107,7 @@ impl stream::Provider for Providers {
         let table_stream = if stream.is_kinesis() { None } else { Some(self.table_stream(stream).await?) };
         let mut input =
             table_stream.as_ref().map_or(json!({ "StreamName": stream.name() }), |arn| json!({ "StreamArn": arn }));
-        let mut shards = Vec::new();
+        let mut shards = Vec::<ShardInfo>::new();
         for _ in 0..MAX_SHARDS {
             let output = self.call(stream, "DescribeStream", input.clone()).await.map_err(|failure| failure.error)?;
             let page = &output["StreamDescription"];
@@ -116,6 +116,9 @@ impl stream::Provider for Providers {
             match text(&page["LastEvaluatedShardId"]).or(last) {
                 Some(last) if input["ExclusiveStartShardId"] != last => input["ExclusiveStartShardId"] = last.into(),
                 _ => {
+                    // dynoxide gives an open shard its latest record as its end. A closed one without a child ends its iterator.
+                    let parents = HashSet::<String>::from_iter(shards.iter().flat_map(|it| it.parents.clone()));
+                    shards.iter_mut().filter(|it| !parents.contains(&it.id)).for_each(|it| it.end = None);
                     let hours = page["RetentionPeriodHours"].as_u64().unwrap_or(RETENTION_HOURS);
                     let incarnation = table_stream.unwrap_or_else(|| page["StreamCreationTimestamp"].to_string());
                     return Ok(Description {
