@@ -28,6 +28,7 @@ def pytest_addoption(parser):
     parser.addoption("--kill-rounds", type=int, default=5, help="how often the server is killed under load")
     parser.addoption("--flips", type=int, default=25, help="how many flipped bits are tried in each kind of file")
     parser.addoption("--deploy-tools", action="store_true", help="also run SAM and the Serverless Framework, from PATH")
+    parser.addoption("--patroni", action="store_true", help="also run the fault test on Patroni and etcd, from PATH")
     parser.addoption("--loop-devices", action="store_true", help="also run the tests that mount one, as root")
 
 
@@ -36,6 +37,7 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.path.name != "test_faults.py")
     left_out = {"one_machine": config.getoption("--cluster"), "loop_device": not config.getoption("--loop-devices")}
     left_out["deploy_tool"] = not config.getoption("--deploy-tools")
+    left_out["patroni"] = not config.getoption("--patroni")
     unwanted = {item for item in items if any(left_out.get(marker.name) for marker in item.iter_markers())}
     config.hook.pytest_deselected(items=list(unwanted))
     items[:] = [item for item in items if item not in unwanted]
