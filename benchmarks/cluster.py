@@ -1,10 +1,11 @@
-"""Measures a cluster: its rate beside a plain SKIP LOCKED table's on the same PostgreSQL, and its takeovers.
+"""Measures a cluster: its rate beside a plain SKIP LOCKED table's on the same PostgreSQL, and more.
 
-    python3 benchmarks/cluster.py
+    python3 benchmarks/cluster.py [rates] [takeovers] [snapshot] [--minutes N]
 
 PostgreSQL, the nodes and the load share all cores. Build with `cargo build --release` first.
 """
 
+import argparse
 import contextlib
 import http.client
 import json
@@ -166,7 +167,45 @@ def takeovers() -> None:
             )
 
 
+def held_snapshot(minutes: int) -> None:
+    """Sets each minute's rate against that before the snapshot. Bodies are small, since the disk must hold all."""
+    # Few connections make many small commits, which suffer most.
+    with postgres.running() as group, nodes(group, 1, "--copies", "1") as [(_, port)]:
+
+        def rate(seconds: int) -> float:
+            flags = [
+                "--seconds",
+                str(seconds),
+                "--connections",
+                "8",
+                "--endpoint-url",
+                f"http://127.0.0.1:{port}",
+            ]
+            load = subprocess.Popen(
+                [BINARY, "bench", "--json", "--queue", "q", "--body-bytes", "100", *flags],
+                env=KEY,
+                stdout=subprocess.PIPE,
+            )
+            return float(finish(load)["messages_per_second"])
+
+        usual, database = rate(30), group.primary.sql("select datname from pg_database where datname like 'yukue%'")
+        hold = f"begin isolation level repeatable read; select from yukue.stamp; select pg_sleep({60 * minutes + 10})"
+        with group.primary.spawn("psql", "--command", hold, database) as holder:
+            for minute in range(1, minutes + 1):
+                show(f"Minute {minute} of a held snapshot", f"{rate(60) / usual:.2f} of {usual:,.0f} messages/s")
+            holder.kill()
+
+
 if __name__ == "__main__":
-    rates("One PostgreSQL", 0)
-    rates("With two standbys", 2)
-    takeovers()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", choices=[[], "rates", "takeovers", "snapshot"], help="default: all")
+    parser.add_argument("--minutes", type=int, default=5, help="how long the snapshot is held")
+    options = parser.parse_args()
+    parts = options.parts or ["rates", "takeovers", "snapshot"]
+    if "rates" in parts:
+        rates("One PostgreSQL", 0)
+        rates("With two standbys", 2)
+    if "takeovers" in parts:
+        takeovers()
+    if "snapshot" in parts:
+        held_snapshot(options.minutes)
