@@ -177,3 +177,13 @@ def test_an_error_that_nodes_batch_processor_catches_is_kept_with_its_record(app
     source.put("a")
     cloud.map(source, function, StartingPosition="TRIM_HORIZON", MaximumRetryAttempts=0, **PARTIAL)
     assert about(app.kept(1)[0])["error"] == "RangeError: far"
+
+
+def test_a_full_batch_is_kept_in_its_order(app, cloud, stream):
+    numbers = list(map(str, range(2000)))
+    for at in range(0, 2000, 500):
+        stream.api("put_records", Records=[{"Data": it, "PartitionKey": "k"} for it in numbers[at : at + 500]])
+    consume(cloud, stream, "raise ValueError", BatchSize=2000, MaximumRetryAttempts=0)
+    kept = app.kept(2000, seconds=60)
+    assert kept_texts(kept) == numbers
+    assert app.ends_as(about(kept[-1])["id"], "undelivered")

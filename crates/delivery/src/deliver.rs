@@ -185,36 +185,70 @@ impl Engine {
         attempts: u32,
         failure: &Failure,
     ) -> Result<DeadLetter> {
-        let account = &self.node.account;
-        let to = route.to.shown(account);
-        let mut given_up = self.event(EventKind::GivenUp { to: to.clone(), attempts, failure: failure.clone().into() });
-        let mut sent = None;
+        let mut also = None;
         if let Some((sender, queue)) = &route.dead_letters {
             let (address, none) = (Address::Local(queue.clone()), queue::Refusal::Missing("MessageBody").into());
-            sent = Some((queue, self.send_first(sender, &address, item, item.dead_letters(failure), none).await));
-        }
-        let (id, last_step, dead_letter) = match sent {
-            Some((queue, Ok(id))) => (id, EventKind::DeadLetterSent { to: queue.arn(account), id }, DeadLetter::Sent),
-            Some((_, Err(error @ Error::Unavailable(_)))) => return Err(error),
-            refused => {
-                let also = refused.and_then(|(_, sent)| sent.err()).map(|error| error.to_string());
-                let message = undelivered::message(route, item, failure, account);
-                let id = self.broker.keep_undelivered(route.region(), message, given_up.clone()).await?;
-                let dead_letter = if also.is_some() { DeadLetter::Refused } else { DeadLetter::NoQueue };
-                (id, EventKind::KeptUndelivered { id, also }, dead_letter)
+            let given_up = self.given_up(route, attempts, failure);
+            match self.send_first(sender, &address, item, item.dead_letters(failure), none).await {
+                Ok(id) => {
+                    let sent = EventKind::DeadLetterSent { to: queue.arn(&self.node.account), id };
+                    let records = self.records_of_giving_up(route, item, given_up, sent, id);
+                    return self.broker.record(TraceLog::Failures, records).await.map(|()| DeadLetter::Sent);
+                }
+                Err(error @ Error::Unavailable(_)) => return Err(error),
+                Err(refusal) => also = Some(refusal.to_string()),
             }
-        };
-        tracing::warn!(
-            "{} of {} was not delivered to {to}: {:?}. {last_step}",
-            item.given_id(),
-            route.source,
-            failure.error()
-        );
+        }
+        let dead_letter = if also.is_some() { DeadLetter::Refused } else { DeadLetter::NoQueue };
+        self.keep(route, &[(item, failure)], attempts, also).await.map(|()| dead_letter)
+    }
+
+    /// Keeps items in `yukue.undelivered`, in their order and in one commit. `also` says why a dead-letter queue refused them.
+    pub(crate) async fn keep(
+        &self,
+        route: &Route,
+        items: &[(&dyn Item, &Failure)],
+        attempts: u32,
+        also: Option<String>,
+    ) -> Result<()> {
+        let events = Vec::from_iter(items.iter().map(|(_, failure)| self.given_up(route, attempts, failure)));
+        let messages =
+            items.iter().map(|&(item, failure)| undelivered::message(route, item, failure, &self.node.account));
+        let messages = Vec::from_iter(messages.zip(events.clone()));
+        let (ids, mut records) = (self.broker.keep_undelivered(route.region(), messages).await?, Vec::new());
+        for ((&(item, _), given_up), id) in items.iter().zip(events).zip(ids) {
+            let kept = EventKind::KeptUndelivered { id, also: also.clone() };
+            records.extend(self.records_of_giving_up(route, item, given_up, kept, id));
+        }
+        self.broker.record(TraceLog::Failures, records).await
+    }
+
+    fn given_up(&self, route: &Route, attempts: u32, failure: &Failure) -> Event {
+        self.event(EventKind::GivenUp {
+            to: route.to.shown(&self.node.account),
+            attempts,
+            failure: failure.clone().into(),
+        })
+    }
+
+    /// Logs that an item has become the message `id` by its last step, and returns the records which say so.
+    fn records_of_giving_up(
+        &self,
+        route: &Route,
+        item: &dyn Item,
+        mut given_up: Event,
+        last_step: EventKind,
+        id: Uuid,
+    ) -> Vec<TraceRecord> {
+        let (to, error) =
+            (route.to.shown(&self.node.account), given_up.failure().map(Failure::error).unwrap_or_default());
+        tracing::warn!("{} of {} was not delivered to {to}: {error:?}. {last_step}", item.given_id(), route.source);
         given_up.failure_mut().map(Failure::take_details);
-        let reason = (dead_letter == DeadLetter::Sent).then(|| TraceRecord::of_events(id, vec![given_up.clone()]));
+        let is_dead_letter = matches!(last_step, EventKind::DeadLetterSent { .. });
+        let reason = is_dead_letter.then(|| TraceRecord::of_events(id, vec![given_up.clone()]));
         let mut records = self.records(route, item, vec![given_up, self.event(last_step)], id);
         records.extend(reason.filter(|_| id != item.id()));
-        self.broker.record(TraceLog::Failures, records).await.map(|()| dead_letter)
+        records
     }
 
     /// Adds events to the trace of a publish or an invocation.

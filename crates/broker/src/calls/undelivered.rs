@@ -15,29 +15,27 @@ const CAPACITY: Capacity = Capacity { messages: 1_000_000, bytes: 1 << 30 };
 const EVICTIONS_PER_WARNING: u64 = 10_000;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct KeepUndelivered {
-    message: Message,
-    given_up: Event,
-}
+pub(crate) struct KeepUndelivered(Vec<(Message, Event)>);
 
 impl Command for KeepUndelivered {
     type Subject = QueueName;
-    type Output = Uuid;
+    type Output = Vec<Uuid>;
 
-    async fn run(&mut self, shard: &Shard, name: &QueueName) -> Result<Uuid> {
+    async fn run(&mut self, shard: &Shard, name: &QueueName) -> Result<Vec<Uuid>> {
         shard.check_intake().await?;
-        let Self { message, mut given_up } = self.clone();
-        let details = SharedDetails::take_from(given_up.failure_mut().into_iter());
+        let mut all = self.0.clone();
+        let details = SharedDetails::take_from(all.iter_mut().filter_map(|(_, given_up)| given_up.failure_mut()));
         let keep = shard.run(|state, now| {
-            details.store(given_up.failure_mut().into_iter(), shard.id, state, now);
+            details.store(all.iter_mut().filter_map(|(_, given_up)| given_up.failure_mut()), shard.id, state, now);
             state.on_queue(name, now, |queue, cx| {
                 let before = queue.definition().evictions.count;
-                let id = queue.append(cx, message, Some(given_up));
+                let ids =
+                    all.into_iter().map(|(message, given_up)| queue.append(cx, message, Some(given_up))).collect();
                 let after = before + queue.evict_beyond(cx, CAPACITY) as u64;
                 if before.div_ceil(EVICTIONS_PER_WARNING) < after.div_ceil(EVICTIONS_PER_WARNING) {
                     tracing::error!("{name} is full, and has dropped its oldest: {} so far", counted(after, "message"));
                 }
-                id
+                ids
             })
         });
         shard.once_listed(keep).await
@@ -77,11 +75,10 @@ impl Command for ListInboxes {
 }
 
 impl Broker {
-    /// Returns the message's id. A full disk refuses it, so that it stays where it is.
-    pub fn keep_undelivered<'a>(&'a self, region: &'a str, message: Message, given_up: Event) -> Call<'a, Uuid> {
-        Box::pin(async move {
-            self.router.execute(&QueueName::undelivered(region), KeepUndelivered { message, given_up }).await
-        })
+    /// Takes each message with the event that gives it up, and returns their ids. A full disk refuses them, so that they stay
+    /// where they are.
+    pub fn keep_undelivered<'a>(&'a self, region: &'a str, messages: Vec<(Message, Event)>) -> Call<'a, Vec<Uuid>> {
+        Box::pin(async move { self.router.execute(&QueueName::undelivered(region), KeepUndelivered(messages)).await })
     }
 
     pub fn inboxes(&self) -> Call<'_, Vec<InboxSummary>> {

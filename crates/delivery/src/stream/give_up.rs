@@ -5,7 +5,6 @@ use std::{sync::Arc, time::Duration};
 
 use base::{Timestamp, described};
 use broker::Result;
-use futures_util::future::join_all;
 use queue::{
     Draft, EventSource,
     history::{EventKind, Failure, FailureKind},
@@ -78,23 +77,22 @@ impl Reader {
         batch.records.get(at).map_or_else(new, |record| record.id)
     }
 
-    /// Keeps the records that have these failures. After an error, `failures` has those that are not kept yet.
-    pub async fn keep(&self, batch: &Batch<'_>, failures: &mut Vec<&(usize, Failure)>, attempts: u32) -> Result<()> {
+    /// Keeps the records that have these failures, in their order.
+    pub async fn keep(&self, batch: &Batch<'_>, failures: &[(usize, Failure)], attempts: u32) -> Result<()> {
         let route =
             Route::new(batch.stream.as_str().into(), Sender::Server, Address::Consumer(self.consumer.arn.clone()));
-        let mut keeping = Vec::new();
-        for (at, failure) in failures.iter() {
+        let mut items = Vec::new();
+        for (at, failure) in failures {
             // A window goes on without the record, so its state so far is not the record's to count again.
             let (records, mut window) = (batch.records.get(*at..=*at).unwrap_or_default(), batch.window.clone());
             window.iter_mut().filter(|_| !records.is_empty()).for_each(|window| window.state = "{}".into());
-            let item = item(self.id_at(batch, *at), Draft::json(Batch { records, window, ..*batch }.event()));
-            let route = &route;
-            keeping.push(async move { self.engine.give_up(route, &item, attempts, failure).await });
+            items.push((
+                item(self.id_at(batch, *at), Draft::json(Batch { records, window, ..*batch }.event())),
+                failure,
+            ));
         }
-        let kept = join_all(keeping).await;
-        let mut results = kept.iter();
-        failures.retain(|_| results.next().is_some_and(Result::is_err));
-        kept.into_iter().try_for_each(|result| result.map(drop))
+        let items = Vec::from_iter(items.iter().map(|(item, failure)| (item as &dyn Item, *failure)));
+        self.engine.keep(&route, &items, attempts, None).await
     }
 
     pub async fn report(&self, given_up: &GivenUp<'_>) -> Result<()> {

@@ -225,8 +225,7 @@ impl<'a> Lane<'a> {
     }
 
     async fn keep(self, batch: &Batch<'_>, failures: &[(usize, Failure)], attempts: u32) -> Option<()> {
-        let mut left = Vec::from_iter(failures);
-        while let Err(error) = self.reader().keep(batch, &mut left, attempts).await {
+        while let Err(error) = self.reader().keep(batch, failures, attempts).await {
             self.wait_for_the_store(&error).await?;
         }
         self.reader().set_fault(self.place(), None);
