@@ -152,7 +152,7 @@ def test_a_fifo_queue_throttles_each_action_and_a_standard_one_none(cloud, serve
 
 
 def test_a_mapping_gets_duplicates_and_loses_nothing(cloud, server):
-    queue = simulated(cloud, "all lag=0 duplicates=0.5", *numbered(30))
+    queue = simulated(cloud, "all lag=0 duplicates=0.5 reordering=0.5", *numbered(30))
     function = cloud.consume(queue)
     advance(server, "5m")
     seen = function.bodies()
