@@ -25,7 +25,7 @@ def test_no_fault_breaks_a_promise(request, zones, tmp_path):
     zones.go_through([*zones.faults_of_nodes, *of_postgresql], request.config.getoption("--fault-rounds"), tmp_path)
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(600)
 def test_without_fencing_the_checker_finds_a_broken_promise(zones):
     fenced = zones.group.primary.sql("select pg_get_functiondef('yukue.commit'::regproc)", zones.database)
     unfenced = fenced.replace(" and epoch = _epoch and sequence = _sequence", "")
@@ -48,8 +48,9 @@ def test_without_fencing_the_checker_finds_a_broken_promise(zones):
             time.sleep(0.5)
         return replace(history, acknowledged=owed, deliveries=list(history.deliveries)).violations()
 
+    # Only some cuts hold back a commit that does harm.
     with load.running(drain=False):
-        found = next(filter(None, (violations_after_a_cut(turn % 3) for turn in range(12))), [])
+        found = next(filter(None, (violations_after_a_cut(turn % 3) for turn in range(36))), [])
     print(*found[:5], sep="\n")
     assert found
 
