@@ -40,6 +40,8 @@ def test_without_fencing_the_checker_finds_a_broken_promise(zones):
         zones.without(zone)
         load.is_resting = True
         time.sleep(1)
+        # A spoiled shard loses only what waits in it.
+        load.wait_until_served()
         zones.cables[zone].is_whole.set()
         wait_until_spread(zones.nodes)
         load.nodes, load.is_resting, owed = list(zones.nodes), False, dict(history.acknowledged)
