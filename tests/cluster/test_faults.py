@@ -44,6 +44,11 @@ def test_without_fencing_the_checker_finds_a_broken_promise(zones):
         load.wait_until_served()
         zones.cables[zone].is_whole.set()
         wait_until_spread(zones.nodes)
+        # The harm shows only once its shard is loaded again, which must be while those messages still wait.
+        for node in zones.nodes:
+            node.stop()
+            node.start()
+        wait_until_spread(zones.nodes)
         load.nodes, load.is_resting, owed = list(zones.nodes), False, dict(history.acknowledged)
         deadline = time.monotonic() + 30
         while set(owed) - {it.body for it in list(history.deliveries)} and time.monotonic() < deadline:
